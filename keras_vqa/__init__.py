@@ -1,0 +1,55 @@
+"""Visual question answering in Keras.
+
+The names below are imported on first use, so that importing the package loads no back end.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Batches": "batches",
+    "FeatureStore": "features",
+    "InputError": "errors",
+    "Settings": "settings",
+    "Vocabulary": "text",
+    "build_model": "models",
+    "export": "exporting",
+    "extract": "features",
+    "import_features": "features.importing",
+    "load": "answering",
+    "predict_together": "answering",
+    "preset": "settings",
+    "read_questions": "questions",
+    "report": "reporting",
+    "score": "scoring",
+    "train": "training",
+    "write_results": "scoring",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from keras_vqa.answering import load as load
+    from keras_vqa.answering import predict_together as predict_together
+    from keras_vqa.batches import Batches as Batches
+    from keras_vqa.errors import InputError as InputError
+    from keras_vqa.exporting import export as export
+    from keras_vqa.features import FeatureStore as FeatureStore
+    from keras_vqa.features import extract as extract
+    from keras_vqa.features.importing import import_features as import_features
+    from keras_vqa.models import build_model as build_model
+    from keras_vqa.questions import read_questions as read_questions
+    from keras_vqa.reporting import report as report
+    from keras_vqa.scoring import score as score
+    from keras_vqa.scoring import write_results as write_results
+    from keras_vqa.settings import Settings as Settings
+    from keras_vqa.settings import preset as preset
+    from keras_vqa.text import Vocabulary as Vocabulary
+    from keras_vqa.training import train as train
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'keras_vqa' has no attribute {name!r}")
+    return getattr(import_module(f"keras_vqa.{_HOMES[name]}"), name)

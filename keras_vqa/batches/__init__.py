@@ -1,0 +1,5 @@
+"""Questions and features in, batches of packs out."""
+
+from keras_vqa.batches.assembly import Batches
+
+__all__ = ["Batches"]

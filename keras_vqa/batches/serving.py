@@ -1,0 +1,48 @@
+"""Handing numbered batches to Keras."""
+
+import importlib.util
+import itertools
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def serve(batch: Callable[[int], Any], count: int | None) -> Any:
+    """A data set of `batch(0), batch(1), ...`, without end if `count` is None."""
+    import keras
+
+    if importlib.util.find_spec("tensorflow") is None:
+
+        class NumberedBatches(keras.utils.PyDataset):
+            num_batches = count
+
+            def __getitem__(self, index: int) -> Any:
+                return batch(index)
+
+        # One worker: Keras restarts a pool of them at each epoch, from batch 0.
+        return NumberedBatches(workers=1)
+
+    import tensorflow as tf
+
+    dataset = tf.data.Dataset.from_generator(
+        lambda: map(batch, itertools.count() if count is None else range(count)),
+        output_signature=tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), batch(0)),
+    )
+    cardinality = tf.data.INFINITE_CARDINALITY if count is None else count
+    return dataset.apply(tf.data.experimental.assert_cardinality(cardinality)).prefetch(2)
+
+
+def one_ahead(make: Callable[[int], T], count: int) -> Iterator[T]:
+    """`make(0), make(1), ...`, each made in the background while the one before is used."""
+    if count == 1:
+        yield make(0)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(make, 0)
+        for index in range(1, count + 1):
+            ready = pending.result()
+            if index < count:
+                pending = pool.submit(make, index)
+            yield ready

@@ -1,0 +1,46 @@
+"""Notes and progress bars, on standard error."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+
+from rich import progress
+from rich.console import Console
+
+# Users' text stays text: no markup, emoji codes or highlighting.
+console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+_SECONDS_BETWEEN_LOG_LINES = 30
+
+
+def note(message: str) -> None:
+    console.print(message)
+
+
+@contextmanager
+def progress_bar(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances a bar. A log file gets a line now and then instead."""
+    bar = progress.Progress(
+        progress.TextColumn(label, markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        disable=not (console.is_terminal or console.is_jupyter),
+    )
+    task = bar.add_task(label, total=total, completed=done)
+    last_line = time.monotonic()
+
+    def advance(steps: int) -> None:
+        nonlocal last_line
+        bar.advance(task, steps)
+        if bar.disable and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
+            last_line = time.monotonic()
+            state = bar.tasks[0]
+            left = timedelta(seconds=state.time_remaining or 0)
+            note(f"{label}: {state.percentage:.0f}%, {left} left")
+
+    with nullcontext() if bar.disable else bar:
+        yield advance

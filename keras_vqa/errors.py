@@ -1,0 +1,22 @@
+"""The error for a user's mistake, and help in wording it."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file, the place and the cure."""
+
+
+def listing(items: Iterable[object], limit: int = 10, separator: str = ", ") -> str:
+    """Join the first `limit` items and count the rest."""
+    names = [str(item) for item in items]
+    rest = [f"and {len(names) - limit:,} more"] if len(names) > limit else []
+    return separator.join(names[:limit] + rest)
+
+
+def check_format_version(found: int, supported: int, source: object) -> None:
+    if found > supported:
+        raise InputError(
+            f"{source} has format version {found}, and this keras-vqa reads up to "
+            f"{supported}. Upgrade keras-vqa."
+        )

@@ -1,0 +1,62 @@
+"""Which encoder made some features, told without loading it."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from keras_vqa.errors import InputError
+from keras_vqa.limits import MAX_REGIONS
+
+BACKBONES = {
+    **{f"resnet{depth}": f"hf://timm/resnet{depth}.a1_in1k" for depth in (18, 50, 101, 152)},
+    **{f"dinov2-{size}": f"hf://facebook/dinov2-{size}" for size in ("small", "base", "large")},
+}
+
+
+@dataclass(frozen=True)
+class EncoderId:
+    """Features are interchangeable when their `EncoderId`s are equal.
+
+    Attributes:
+        name: The preset, a digest of a local folder, or the label of imported features.
+        resolution: Side of the square that photos are resized to; 0 for imported features.
+        grid: The feature map is averaged down to at most this many cells a side; 0 keeps it.
+        folder: Where a local encoder was found. Moving it does not change its identity.
+    """
+
+    name: str
+    resolution: int = 0
+    grid: int = 0
+    folder: str = field(default="", compare=False)
+
+    @classmethod
+    def of_backbone(cls, backbone: str, resolution: int, grid: int) -> "EncoderId":
+        """Identify a short name from `BACKBONES`, a keras-hub preset or a local folder."""
+        if not 32 <= resolution <= 2048:
+            raise InputError(f"The resolution must lie in [32, 2048]. Received: {resolution}")
+        if grid < 0 or grid**2 > MAX_REGIONS:
+            raise InputError(f"The grid must lie in [0, {MAX_REGIONS**0.5:.0f}]. Received: {grid}")
+        if backbone in BACKBONES or not Path(backbone).is_dir():
+            return cls(BACKBONES.get(backbone, backbone), resolution, grid)
+        folder = Path(backbone).resolve()
+        digest = hashlib.sha256()
+        for path in sorted(folder.iterdir()):
+            if path.suffix in (".json", ".h5", ".safetensors"):
+                digest.update(file_digest(path).encode())
+        return cls(f"local-{digest.hexdigest()[:16]}", resolution, grid, str(folder))
+
+    @property
+    def is_imported(self) -> bool:
+        return self.resolution == 0
+
+    def __str__(self) -> str:
+        if self.is_imported:
+            return f"imported {self.name} features"
+        name = next((short for short, full in BACKBONES.items() if full == self.name), self.name)
+        where = f" ({self.folder})" if self.folder else ""
+        return f"{name}{where} at resolution {self.resolution}, grid {self.grid}"
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

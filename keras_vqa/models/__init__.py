@@ -1,0 +1,12 @@
+"""Functional Keras models, assembled from `keras_vqa.layers`."""
+
+from keras_vqa.models.building import build_model, with_attention, with_plain_inputs
+from keras_vqa.models.weights import set_word_vectors, transfer_weights
+
+__all__ = [
+    "build_model",
+    "set_word_vectors",
+    "transfer_weights",
+    "with_attention",
+    "with_plain_inputs",
+]

@@ -1,0 +1,89 @@
+"""The record that every reader yields."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from keras_vqa.errors import InputError
+from keras_vqa.limits import MAX_CHOICES, MAX_QUESTION_CHARACTERS
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """One question about one image.
+
+    Attributes:
+        answers: What people answered; empty in a test split.
+        choices: The candidates, if any. They are put in an order that follows from their text
+            alone, so that a position in a file never gives the answer away.
+        types: Labels to break scores down by, such as `{"answer_type": "number"}`.
+        columns: The row as the user's table has it.
+        is_extra: Whether it only adds to other training data, as Visual Genome does.
+    """
+
+    id: int | str
+    image: str
+    text: str
+    answers: tuple[str, ...] = ()
+    choices: tuple[str, ...] = ()
+    split: str = ""
+    types: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, str] | None = None
+    is_extra: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.text.strip():
+            raise InputError("The question is empty.")
+        if len(self.text) > MAX_QUESTION_CHARACTERS:
+            raise InputError(f"The question has over {MAX_QUESTION_CHARACTERS:,} characters.")
+        if self.choices:
+            if not 2 <= len(self.choices) <= MAX_CHOICES or not all(map(str.strip, self.choices)):
+                raise InputError(
+                    f"A question takes 2 to {MAX_CHOICES} choices, none of them empty. "
+                    f"Received {len(self.choices)}, starting with {self.choices[:3]}."
+                )
+            object.__setattr__(self, "choices", tuple(sorted(set(self.choices), key=self._lot)))
+
+    def _lot(self, choice: str) -> bytes:
+        return hashlib.blake2b(f"{self.text}\n{choice}".encode(), digest_size=8).digest()
+
+
+@dataclass(frozen=True)
+class QuestionSet:
+    """Questions, and the rules of the benchmark they come from.
+
+    Attributes:
+        scorer: A name in `keras_vqa.scoring.SCORERS`.
+        results_format: A name in `keras_vqa.scoring.results.FORMATS`.
+        source: What to call the set in messages.
+    """
+
+    questions: Sequence[Question] = field(repr=False)
+    scorer: str = "exact"
+    results_format: str = "vqa"
+    source: str = "The questions"
+
+    def __len__(self) -> int:
+        return len(self.questions)
+
+    def __iter__(self) -> Iterator[Question]:
+        return iter(self.questions)
+
+    def __getitem__(self, position: int) -> Question:
+        return self.questions[position]
+
+    def holding(self, questions: Iterable[Question]) -> "QuestionSet":
+        """A set with the same rules and other questions."""
+        return replace(self, questions=list(questions))
+
+    @property
+    def images(self) -> list[str]:
+        return list(dict.fromkeys(question.image for question in self))
+
+    def require_answers(self) -> None:
+        if unanswered := [question.id for question in self if not question.answers]:
+            raise InputError(
+                f"{self.source}: {len(unanswered):,} question(s) have no answer, the first with "
+                f"id {unanswered[0]}. A table needs an answer column (or --column answer=NAME); "
+                "VQA questions need --annotations. `predict` needs no answers."
+            )

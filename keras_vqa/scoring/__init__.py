@@ -1,0 +1,17 @@
+"""The benchmarks' scores and results files."""
+
+from keras_vqa.scoring.results import Candidate, Ranking, score, write_results
+from keras_vqa.scoring.scorers import SCORERS, Scorer, accuracies, score_answers
+from keras_vqa.scoring.vqa import normalize_answer
+
+__all__ = [
+    "SCORERS",
+    "Candidate",
+    "Ranking",
+    "Scorer",
+    "accuracies",
+    "normalize_answer",
+    "score",
+    "score_answers",
+    "write_results",
+]

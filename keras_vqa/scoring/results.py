@@ -1,0 +1,121 @@
+"""Results files: writing a benchmark's submission or a spreadsheet, and scoring a submission."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from keras_vqa.errors import InputError, listing
+from keras_vqa.files import PathLike, replacing, write_json
+from keras_vqa.questions.documents import read_json
+from keras_vqa.questions.reading import Questions, as_questions, require_distinct_ids
+from keras_vqa.questions.records import Question, QuestionSet
+from keras_vqa.questions.splits import default_split
+from keras_vqa.scoring.scorers import score_answers
+
+
+class Candidate(NamedTuple):
+    answer: str
+    score: float
+
+
+Ranking = list[Candidate]  # Best first.
+
+FORMATS: dict[str, Callable[[Question, str], dict[str, Any]]] = {
+    "vqa": lambda question, answer: {"question_id": question.id, "answer": answer},
+    "vizwiz": lambda question, answer: {"image": question.image, "answer": answer},
+    "visual7w": lambda question, answer: {
+        "qa_id": question.id,
+        "question": question.text,
+        "candidates": [{"answer": answer}],
+    },
+}
+
+
+def check_results_path(path: PathLike, questions: QuestionSet) -> None:
+    """Refuse, before any work is done, what `write_results` could not write."""
+    if Path(path).suffix.lower() not in (".json", ".csv"):
+        raise InputError(f"A results file must end in .json or .csv. Received: {path}")
+    if Path(path).exists() and Path(path).resolve() == Path(questions.source).resolve():
+        raise InputError(f"{path} is the question file. Write the results somewhere else.")
+    if Path(path).suffix.lower() == ".json":
+        require_distinct_ids(questions)
+
+
+def write_results(path: PathLike, questions: QuestionSet, rankings: Sequence[Ranking]) -> None:
+    """Write the benchmark's JSON, or as CSV the user's columns and the ranked answers."""
+    check_results_path(path, questions)
+    pairs = list(zip(questions, rankings, strict=True))
+    if Path(path).suffix.lower() == ".json":
+        entry = FORMATS[questions.results_format]
+        write_json(path, [entry(q, ranking[0].answer) for q, ranking in pairs], indent=None)
+        return
+    own = [
+        q.columns or {"question_id": str(q.id), "image": q.image, "question": q.text}
+        for q in questions
+    ]
+    names = list(dict.fromkeys(name for columns in own for name in columns))
+    header = list(names)
+    for rank in range(1, max(map(len, rankings)) + 1):
+        for name in (f"prediction_{rank}", f"confidence_{rank}"):
+            while name in header:
+                name = f"new_{name}"
+            header.append(name)
+    rows = (
+        [columns.get(name, "") for name in names]
+        + [cell for answer, score in ranking for cell in (answer, f"{score:.4f}")]
+        for columns, ranking in zip(own, rankings, strict=True)
+    )
+    write_csv(path, header, rows)
+
+
+def write_csv(path: PathLike, header: Sequence[str], rows: Any, encoding: str = "utf-8-sig") -> None:
+    """CSV that a spreadsheet never runs as a formula. Excel needs the byte-order mark."""
+
+    def as_text(cell: object) -> str:
+        text = str(cell)
+        is_number = re.fullmatch(r"[+-]?\d+(\.\d+)?", text)
+        return f"'{text}" if re.match(r"[\t\r]|\s*[=+\-@]", text) and not is_number else text
+
+    with replacing(path) as temporary, temporary.open("w", encoding=encoding, newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(as_text, header))
+        writer.writerows(map(as_text, row) for row in rows)
+
+
+def score(results: PathLike, questions: Questions) -> dict[str, Any]:
+    """Score a results file. It must answer every question exactly once."""
+    questions = default_split(as_questions(questions), "test", "val")
+    require_distinct_ids(questions)
+    entries = read_json(results)
+    if not isinstance(entries, list):
+        raise InputError(f'{results} must be a list of {{"question_id": ..., "answer": ...}}.')
+    given = [_entry(entry, f"{results}, entry {n}") for n, entry in enumerate(entries, 1)]
+    by_image = bool(entries) and not entries[0].keys() & {"question_id", "qa_id"}
+    expected = [question.image if by_image else str(question.id) for question in questions]
+    answers, known = dict(given), set(expected)
+    faults = {
+        "missing": [name for name in expected if name not in answers],
+        "repeated": [name for name, n in Counter(name for name, _ in given).items() if n > 1],
+        "unknown": [name for name in answers if name not in known],
+    }
+    if any(faults.values()):
+        found = (f"{len(ids):,} {kind} ({listing(ids, 3)})" for kind, ids in faults.items() if ids)
+        raise InputError(
+            f"{results} must answer each of the {len(questions):,} questions in "
+            f"{questions.source} once. Ids: {'; '.join(found)}."
+        )
+    return score_answers([answers[name] for name in expected], questions)
+
+
+def _entry(entry: Any, place: str) -> tuple[str, str]:
+    try:
+        name = next(entry[key] for key in ("question_id", "qa_id", "image") if key in entry)
+        answer = (entry["candidates"][0] if "candidates" in entry else entry)["answer"]
+        if not isinstance(answer, str | int):
+            raise TypeError
+    except (StopIteration, LookupError, TypeError):
+        raise InputError(f"{place}: expected a question_id and an answer. Found: {entry}") from None
+    return str(name), str(answer)

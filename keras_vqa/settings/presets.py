@@ -1,0 +1,163 @@
+"""Named sets of settings. Each lists where it differs from `Settings()`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from keras_vqa.errors import InputError
+from keras_vqa.settings.tree import Settings
+
+
+@dataclass(frozen=True)
+class Preset:
+    description: str
+    changes: dict[str, Any]
+
+
+def _resnet(depth: int, resolution: int, grid: int) -> dict[str, Any]:
+    name = f"resnet{depth}"
+    return {"backbone.name": name, "backbone.resolution": resolution, "backbone.grid": grid}
+
+
+def _enhanced(depth: int, paths: int, *taps: str) -> dict[str, Any]:
+    """The three techniques, as Table 6 applies them. The paper prints no value for gamma."""
+    return {
+        "dropout.mode": "coherent",
+        "encoder.structure": "srgcd",
+        "encoder.units": 300,
+        "encoder.depth": depth,
+        "encoder.paths": paths,
+        **{f"siamese.{tap}": 1.0 for tap in taps},
+    }
+
+
+_DEFAULT = {
+    "epochs": 30,
+    "min_batches": 20,
+    "num_answers": 1000,
+    "loss": "softmax",
+    "words.width": 128,
+    "encoder.units": 128,
+    "encoder.depth": 1,
+    "encoder.paths": 2,
+    "encoder.structure": "srgcd",
+    "model.attention_units": 128,
+    "model.fusion_units": 512,
+    "model.normalize_regions": False,
+    "dropout.mode": "coherent",
+    "dropout.rate": 0.3,
+    "optimizer.learning_rate": 2e-3,
+    "optimizer.average_epochs": 2,
+}
+_BOTTOM_UP = _resnet(152, 448, 7) | {"words.limit": 14, "model.two_branch": True}
+_BOTTOM_UP_RELU = _resnet(101, 384, 6) | {
+    "epochs": 30,
+    "batch_size": 512,
+    "num_answers": 3129,
+    "questions_per_image": 32,
+    "words.limit": 14,
+    "encoder.units": 1024,
+    "model.family": "relu",
+    "model.attention_units": 1024,
+    "model.fusion_units": 1024,
+    "model.classifier_units": 2048,
+    "model.normalize_regions": False,
+    "dropout.words": 0,
+    "dropout.question": 0,
+    "dropout.regions": 0,
+    "dropout.attention": 0.2,
+    "optimizer.name": "adamax",
+    "optimizer.learning_rate": 2e-3,
+    "optimizer.clip_norm": 0.25,
+}
+_MCB = _resnet(152, 448, 14) | {
+    "epochs": 30,
+    "batch_size": 32,
+    "loss": "softmax",
+    "words.limit": 15,
+    "encoder.cell": "lstm",
+    "encoder.units": 1024,
+    "encoder.depth": 2,
+    "encoder.structure": "joined",
+    "model.family": "mcb",
+    "model.attention_units": 16000,
+    "model.fusion_units": 16000,
+    "model.glimpses": 2,
+    "dropout.rate": 0.1,
+    "dropout.words": 0,
+    "dropout.question": 0.3,
+    "dropout.regions": 0,
+    "optimizer.accumulate": 2,
+}
+_MUTAN = _resnet(152, 448, 14) | {
+    "num_answers": 2000,
+    "loss": "softmax",
+    "words.limit": 26,
+    "encoder.units": 2400,
+    "model.family": "mutan",
+    "model.attention_units": 310,
+    "model.fusion_units": 510,
+    "model.glimpses": 2,
+    "model.normalize_regions": False,
+    "dropout.words": 0.25,
+    "optimizer.learning_rate": 1e-4,
+}
+_VISUAL7W = _resnet(101, 224, 7) | {
+    "epochs": 30,
+    "batch_size": 32,
+    "loss": "softmax",
+    "encoder.depth": 0,
+    "encoder.units": 300,
+    "encoder.structure": "srgcd",
+    "model.family": "choice-mlp",
+    "model.classifier_units": 8192,
+    "model.normalize_regions": False,
+    "model.vision": "mean",
+    "dropout.words": 0,
+    "dropout.question": 0,
+    "dropout.regions": 0,
+    "optimizer.learning_rate": 1e-4,
+    "optimizer.decay": 0.8,
+    "optimizer.decay_epochs": 5,
+    "optimizer.l2": 1e-6,
+}
+_POOLED = {"model.vision": "pooled"}
+_ATTENTION = {"model.vision": "attention", "model.attention_penalty": 0.01}
+_TAGS = {"model.tag_width": 150}
+
+PRESETS = {
+    "default": Preset("Small and quick, with the dropout paper's techniques", _DEFAULT),
+    "bottom-up": Preset("The dropout paper's baseline, after Teney et al.", _BOTTOM_UP),
+    "bottom-up-enhanced": Preset(
+        "With coherent and siamese dropout and a 3x8 encoder",
+        _BOTTOM_UP | _enhanced(3, 8, "output", "fusion"),
+    ),
+    "bottom-up-relu": Preset("The weight-normalised variant that most people run", _BOTTOM_UP_RELU),
+    "bottom-up-relu-enhanced": Preset(
+        "With coherent and siamese dropout and a 3x8 encoder",
+        _BOTTOM_UP_RELU | _enhanced(3, 8, "output", "fusion"),
+    ),
+    "mcb": Preset("Multimodal compact bilinear pooling, two glimpses", _MCB),
+    "mcb-enhanced": Preset(
+        "With coherent and siamese dropout and a 3x4 encoder", _MCB | _enhanced(3, 4, "output")
+    ),
+    "mutan": Preset("Tucker fusion, two glimpses", _MUTAN),
+    "mutan-enhanced": Preset(
+        "With coherent and siamese dropout and a 4x4 encoder", _MUTAN | _enhanced(4, 4, "output")
+    ),
+    "visual7w-binary": Preset(
+        "Multiple choice: the binary-loss baseline", _VISUAL7W | _POOLED | {"loss": "sigmoid"}
+    ),
+    "visual7w-penultimate": Preset(
+        "Softmax over the choices, on the encoder's pooled output", _VISUAL7W | _POOLED
+    ),
+    "visual7w-conv": Preset("On the grid's mean", _VISUAL7W),
+    "visual7w-conv-att": Preset("With co-attention", _VISUAL7W | _ATTENTION),
+    "visual7w-conv-pos": Preset("With part-of-speech features", _VISUAL7W | _TAGS),
+    "visual7w-conv-att-pos": Preset("With both", _VISUAL7W | _ATTENTION | _TAGS),
+}
+
+
+def preset(name: str = "default") -> Settings:
+    if name not in PRESETS:
+        raise InputError(f"There is no preset `{name}`. Choose one of: {', '.join(PRESETS)}.")
+    return Settings().override(PRESETS[name].changes)

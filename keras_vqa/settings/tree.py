@@ -1,0 +1,203 @@
+"""Every setting, as one frozen tree. docs/settings.md explains each."""
+
+import dataclasses
+import difflib
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from keras_vqa.errors import InputError
+
+
+def _within(default: float | None, low: float, below: float = math.inf) -> Any:
+    return field(default=default, metadata={"range": (low, below)})
+
+
+@dataclass(frozen=True)
+class BackboneSettings:
+    name: str = "dinov2-small"
+    resolution: int = _within(224, 32)
+    grid: int = _within(4, 0)
+
+
+@dataclass(frozen=True)
+class WordSettings:
+    width: int = _within(300, 1)
+    limit: int = _within(32, 1)
+    min_count: int = _within(1, 1)
+    per_path: bool = False
+
+
+@dataclass(frozen=True)
+class EncoderSettings:
+    cell: Literal["gru", "lstm"] = "gru"
+    units: int = _within(512, 1)
+    depth: int = _within(1, 0)
+    paths: int = _within(1, 1)
+    structure: Literal["ssg", "srg", "srgd", "srgcd", "joined"] = "ssg"
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    family: Literal["gated-tanh", "relu", "mcb", "mutan", "choice-mlp"] = "gated-tanh"
+    attention_units: int = _within(512, 1)
+    fusion_units: int = _within(512, 1)
+    classifier_units: int = _within(512, 1)
+    glimpses: int = _within(1, 1)
+    two_branch: bool = False
+    rank: int = _within(5, 1)
+    normalize_regions: bool = True
+    inputs: Literal["answer", "question", "all"] = "all"
+    vision: Literal["attention", "mean", "pooled"] = "attention"
+    attention_penalty: float = _within(0.0, 0)
+    tag_width: int = _within(0, 0)
+
+
+@dataclass(frozen=True)
+class DropoutSettings:
+    mode: Literal["none", "independent", "gates", "coherent"] = "independent"
+    rate: float = _within(0.5, 0, 1)
+    words: float | None = _within(None, 0, 1)
+    question: float | None = _within(None, 0, 1)
+    regions: float | None = _within(None, 0, 1)
+    attention: float | None = _within(None, 0, 1)
+    pool_dropped_regions: bool = False
+
+
+@dataclass(frozen=True)
+class SiameseSettings:
+    output: float = _within(0.0, 0)
+    fusion: float = _within(0.0, 0)
+    question: float = _within(0.0, 0)
+    vision: float = _within(0.0, 0)
+    log_distance: bool = False
+
+
+@dataclass(frozen=True)
+class OptimizerSettings:
+    name: Literal["adam", "adamax"] = "adam"
+    learning_rate: float = _within(7e-4, 0)
+    decay: float = _within(1.0, 0)
+    decay_epochs: int = _within(1, 1)
+    clip_norm: float = _within(0.0, 0)
+    l2: float = _within(0.0, 0)
+    accumulate: int = _within(1, 1)
+    average_epochs: float = _within(0.0, 0)
+
+
+@dataclass(frozen=True)
+class Settings:
+    epochs: int = _within(100, 1)
+    seed: int = _within(0, 0, 2**31)
+    batch_size: int = _within(128, 1)
+    min_batches: int = _within(1, 1)
+    num_answers: int = _within(3000, 1)
+    questions_per_image: int = _within(1, 1)
+    validation_share: float = _within(0.1, 0, 1)
+    loss: Literal["sigmoid", "softmax"] = "sigmoid"
+    precision: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"] = "auto"
+    devices: Literal["one", "all"] = "one"
+    backbone: BackboneSettings = BackboneSettings()
+    words: WordSettings = WordSettings()
+    encoder: EncoderSettings = EncoderSettings()
+    model: ModelSettings = ModelSettings()
+    dropout: DropoutSettings = DropoutSettings()
+    siamese: SiameseSettings = SiameseSettings()
+    optimizer: OptimizerSettings = OptimizerSettings()
+
+    @property
+    def scores_choices(self) -> bool:
+        """Whether the model scores each question's candidates rather than a vocabulary."""
+        return self.model.family == "choice-mlp"
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The tensors that the model reads and a batch holds."""
+        model = self.model
+        names = ["choices"] if self.scores_choices else []
+        if model.inputs != "answer":
+            names += ["image_index", "tokens", "question_index", *["tags"] * bool(model.tag_width)]
+        if model.inputs == "all" or not self.scores_choices:
+            names += ["pooled"] if model.vision == "pooled" else ["regions", "region_mask"]
+        return tuple(names)
+
+    def check(self) -> None:
+        """Refuse settings that contradict each other."""
+        if not self.scores_choices and (self.model.inputs == "answer" or self.model.tag_width):
+            raise InputError("`model.inputs=answer` and `model.tag_width` need a visual7w preset.")
+        if self.encoder.depth == 0 and self.encoder.paths > 1:
+            raise InputError("`encoder.paths` needs `encoder.depth` of at least 1.")
+        if self.words.per_path and self.encoder.structure == "joined" and self.encoder.paths > 1:
+            raise InputError("`words.per_path` does not go with `encoder.structure=joined`.")
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting under its dotted name; `Settings().override` reads it back."""
+        flat: dict[str, Any] = {}
+        for name, value in dataclasses.asdict(self).items():
+            if isinstance(value, dict):
+                flat |= {f"{name}.{inner}": leaf for inner, leaf in value.items()}
+            else:
+                flat[name] = value
+        return flat
+
+    def override(self, changes: Mapping[str, Any]) -> "Settings":
+        """A copy with `{"dropout.rate": 0.3, ...}` applied. Values may be given as text."""
+        settings, known = self, self.flat()
+        for key, value in changes.items():
+            if key not in known:
+                close = [name for name in known if key in name.split(".")]
+                close = close or difflib.get_close_matches(key, known)
+                hint = f"Did you mean {' or '.join(close)}?" if close else "See `keras-vqa presets default`."
+                raise InputError(f"There is no setting `{key}`. {hint}")
+            settings = _replace(settings, key.split("."), key, value)
+        return settings
+
+
+def parse_assignments(assignments: Iterable[str], option: str = "--set") -> dict[str, str]:
+    """Turn `KEY=VALUE` texts into a dict."""
+    changes = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"{option} takes KEY=VALUE. Received: {assignment}")
+        changes[key.strip()] = value.strip()
+    return changes
+
+
+def _replace(node: Any, path: list[str], key: str, value: Any) -> Any:
+    name, *rest = path
+    if rest:
+        return dataclasses.replace(node, **{name: _replace(getattr(node, name), rest, key, value)})
+    return dataclasses.replace(node, **{name: _checked(node.__dataclass_fields__[name], key, value)})
+
+
+def _checked(setting: dataclasses.Field[Any], key: str, given: Any) -> Any:
+    kind, value = setting.type, given
+    if kind == float | None:
+        if given in (None, "null"):
+            return None
+        kind = float
+    if options := get_args(kind):
+        valid, expected = value in options, f"one of {', '.join(options)}"
+    elif kind is str:
+        valid, expected = isinstance(value, str), "text"
+    else:
+        if isinstance(given, str):
+            try:
+                value = float(given) if kind is float else json.loads(given.lower())
+            except ValueError:
+                value = None
+        if kind is bool:
+            valid, expected = isinstance(value, bool), "true or false"
+        else:
+            low, below = setting.metadata["range"]
+            if kind is float and type(value) is int:
+                value = float(value)
+            valid = type(value) is kind and low <= value < below
+            expected = f"a {'whole ' * (kind is int)}number, at least {low}"
+            expected += f" and below {below}" if below < math.inf else ""
+    if not valid:
+        raise InputError(f"The setting `{key}` must be {expected}. Received: {given!r}")
+    return value

@@ -1,0 +1,157 @@
+"""Siamese dropout."""
+
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_vqa.layers.common import Tensor, serializable
+
+OUTPUT = "output"
+
+
+@serializable
+class SiameseModel(keras.Model):
+    """Trains any model on two passes with different dropout masks, and pulls them together.
+
+    Fang et al. (2019), Eq. 6 to 9. Each distance is the mean squared difference between the tanh
+    of the two passes' values, and is logged as `siamese_<name>`. Outside `fit`, this is one
+    plain call of `model`.
+
+    Args:
+        model: Any Keras model whose rows along axis 0 do not refer to each other.
+        siamese_weight: The weight gamma on the model's output, or a dict from layer names to
+            weights, for a functional or sequential model. Unless a layer has that name,
+            `"output"` means the model's output.
+    """
+
+    def __init__(
+        self, model: keras.Model, siamese_weight: float | Mapping[str, float] = 1.0, **kwargs: Any
+    ) -> None:
+        super().__init__(**({"dtype": model.dtype_policy} | kwargs))
+        is_dict = isinstance(siamese_weight, Mapping)
+        weights = dict(siamese_weight) if is_dict else {OUTPUT: siamese_weight}  # type: ignore[arg-type]
+        if not weights or min(weights.values()) < 0:
+            raise ValueError(f"`siamese_weight` must not be negative or empty. Received: {weights}")
+        self.model = model
+        self.autocast = False  # The wrapped model casts its own inputs.
+        names = {layer.name for layer in model.layers} if is_dict else set()
+        if unknown := weights.keys() - names - {OUTPUT}:
+            raise ValueError(
+                f"`siamese_weight` names layers that the model lacks: {sorted(unknown)}. "
+                f"It has: {sorted(names)}"
+            )
+        # Kept out of Keras's tracking: `tapped` only shares the model's layers.
+        self._taps = SimpleNamespace(
+            given=weights if is_dict else siamese_weight,
+            weights=weights,
+            layers=[name for name in weights if name in names],
+            tapped=None,
+            values={},
+        )
+        self.distances = [keras.metrics.Mean(name=f"siamese_{name}") for name in weights]
+        self._distance = keras.losses.MeanSquaredError(dtype="float32")
+        if model.built:
+            self._tap()
+            self.built = True
+
+    def _tap(self) -> None:
+        if not self._taps.layers or self._taps.tapped is not None:
+            return
+        model = self.model
+        if not isinstance(model, keras.Sequential | keras.Function):
+            raise ValueError("Only a functional or sequential model's layers can be tapped.")
+        if isinstance(model, keras.Function):
+            values = {name: model.get_layer(name).output for name in self._taps.layers}
+            self._taps.tapped = keras.Model(model.input, (model.output, values))
+            return
+        x, values = model.inputs[0], {}
+        for layer in model.layers:  # A sequential model's layers keep outputs of earlier builds.
+            x = values[layer.name] = layer(x)
+        chosen = {name: values[name] for name in self._taps.layers}
+        self._taps.tapped = keras.Model(model.inputs[0], (x, chosen))
+
+    def build(self, input_shape: Any) -> None:
+        if isinstance(self.model, keras.Sequential) and not self.model.built:
+            self.model.build(input_shape)
+        self._tap()
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        if training and self._taps.tapped is not None:
+            outputs, self._taps.values = self._taps.tapped(inputs, training=True)
+            return outputs
+        return self.model(inputs, training=training)
+
+    def train_step(self, *args: Any) -> Any:
+        *state, batch = args  # JAX passes its state first; the other back ends pass none.
+        # One doubled pass keeps `add_loss` terms, and gives each copy of a row its own masks.
+        twins = keras.tree.map_structure(_twice, batch, none_is_leaf=False)
+        return super().train_step(*state, twins)
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Tensor:
+        loss = super().compute_loss(x, y, y_pred, sample_weight, training)
+        values, self._taps.values = {OUTPUT: y_pred} | self._taps.values, {}
+        symbolic = any(map(keras.backend.is_keras_tensor, keras.tree.flatten(y_pred)))
+        if not training or symbolic:
+            return loss
+        row_weights = keras.tree.flatten(sample_weight)[0]
+        for (name, weight), log in zip(self._taps.weights.items(), self.distances, strict=True):
+            tensors = keras.tree.flatten(values.get(name, []))
+            for tensor in tensors:
+                first, second, shares = _pair_up(tensor, row_weights)
+                # As a `Loss` object, the term is divided among replicas as the main loss is.
+                loss = loss + weight * self._distance(first, second, shares) / len(tensors)
+                log.update_state(ops.mean(ops.square(first - second), axis=-1), shares)
+        return loss
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+        """As for any model. The distances exist only in training, so they are left out."""
+        as_dict = kwargs.pop("return_dict", False)
+        logs = super().evaluate(*args, **kwargs, return_dict=True)
+        logs = {name: value for name, value in logs.items() if not name.startswith("siamese_")}
+        return logs if as_dict else self._flatten_metrics_in_order(logs)
+
+    def get_config(self) -> dict[str, Any]:
+        model = keras.saving.serialize_keras_object(self.model)
+        return {"name": self.name, "model": model, "siamese_weight": self._taps.given}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "SiameseModel":
+        model = keras.saving.deserialize_keras_object(config["model"], custom_objects)
+        return cls(**(config | {"model": model}))
+
+
+def _twice(tensor: Tensor) -> Tensor:
+    pairs = ops.stack([tensor, tensor], axis=1)
+    rows, *rest = ops.shape(tensor)
+    return ops.reshape(pairs, (2 * rows, *rest))
+
+
+def _pair_up(tensor: Tensor, row_weights: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The two passes' bounded values as `(..., features)`, and the weight of each vector."""
+    bounded = ops.tanh(ops.cast(tensor, "float32"))
+    if len(bounded.shape) == 1:
+        bounded = bounded[:, None]
+    first, second = ops.unstack(ops.reshape(bounded, (-1, 2, *ops.shape(bounded)[1:])), 2, axis=1)
+    if row_weights is None:
+        return first, second, None
+    shares = ops.cast(row_weights[0::2], "float32")
+    # Weights for each step or question apply where the tap has that axis, else their mean does.
+    while len(shares.shape) >= len(first.shape) or not _leads(shares.shape, first.shape):
+        shares = ops.mean(shares, axis=-1)
+    spare = (1,) * (len(first.shape) - 1 - len(shares.shape))
+    shares = ops.reshape(shares, (*ops.shape(shares), *spare))
+    return first, second, shares * ops.ones_like(first[..., 0])
+
+
+def _leads(short: Any, long: Any) -> bool:
+    return all(None in (a, b) or a == b for a, b in zip(short, long, strict=False))

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_vqa.layers.common import ConfiguredLayer, Shape, Tensor, serializable
+from keras_vqa.layers.common import ConfiguredLayer, Shape, Tensor, project, serializable
 
 
 class _GRU:
@@ -177,5 +177,10 @@ def path_kernel(layer: keras.layers.Layer, name: str, shape: Shape) -> Any:
 
 def project_paths(inputs: Tensor, kernel: Tensor) -> Tensor:
     """`(paths or 1, time, batch, width)` times `(paths, width, units)`."""
-    flat = ops.matmul(ops.reshape(inputs, (inputs.shape[0], -1, inputs.shape[3])), kernel)
-    return ops.reshape(flat, (kernel.shape[0], *ops.shape(inputs)[1:3], kernel.shape[2]))
+    (paths, width, units), steps = kernel.shape, ops.shape(inputs)[1:3]
+    if inputs.shape[0] == paths:
+        flat = ops.matmul(ops.reshape(inputs, (paths, -1, width)), kernel)
+        return ops.reshape(flat, (paths, *steps, units))
+    side_by_side = ops.reshape(ops.swapaxes(kernel, 0, 1), (width, paths * units))
+    shared = ops.reshape(project(inputs, side_by_side), (*steps, paths, units))
+    return ops.transpose(shared, (2, 0, 1, 3))

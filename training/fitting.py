@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 
+from keras_vqa.allocator import keep_freed_memory
 from keras_vqa.answering import Run
 from keras_vqa.answering.folder import RunDescription, RunFolder
 from keras_vqa.batches import Batches
@@ -53,6 +54,7 @@ def train(
     Returns:
         The best epoch's model; on every host but the first, None.
     """
+    keep_freed_memory()
     join_hosts()
     source = Run(init_from) if init_from else None
     base = source.settings if source and not preset else preset_settings(preset or "default")
@@ -79,6 +81,7 @@ def fit(
     callbacks: Sequence[keras.callbacks.Callback] = (),
 ) -> Run | None:
     """`train`, for data that is already prepared."""
+    keep_freed_memory()
     settings, folder, devices = data.suit(settings), RunFolder(out), open_devices(settings)
     vocabulary = Vocabulary.fit(data.train, settings)
     batches = Batches(data.train, data.features, vocabulary, settings, True, devices.replicas)

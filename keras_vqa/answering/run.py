@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_vqa.allocator import keep_freed_memory
 from keras_vqa.answering.answer import Answer
 from keras_vqa.answering.folder import RunFolder
 from keras_vqa.answering.prediction import WithDropout, probabilities, rank, rank_batches
@@ -35,6 +36,7 @@ class Run:
     """The best model of a run folder, with its settings and vocabularies."""
 
     def __init__(self, path: PathLike, model: keras.Model | None = None) -> None:
+        keep_freed_memory()
         self.folder = RunFolder(path)
         self.description = self.folder.read_description()
         self.settings, self.vocabulary = self.description.settings, self.description.vocabulary

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_vqa.allocator import keep_freed_memory
 from keras_vqa.errors import InputError
 from keras_vqa.features.identity import BACKBONES, EncoderId
 from keras_vqa.features.source import ImageFeatures
@@ -29,6 +30,7 @@ class ImageEncoder:
             identity.folder, identity.resolution, identity.grid
         ):
             raise InputError(f"The encoder {identity} has changed or moved. Put it back.")
+        keep_freed_memory()
         backbone, scale, offset = _load(identity.folder or identity.name, identity.resolution)
         pixels = keras.Input((identity.resolution, identity.resolution, 3), dtype="uint8")
         scaled = keras.layers.Rescaling(scale, offset)(pixels)

@@ -1,0 +1,22 @@
+"""Keeping freed memory for the next step."""
+
+import ctypes
+import os
+import platform
+from functools import cache
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Tell glibc to reuse large blocks. It is left alone if the user tunes it with MALLOC_*.
+
+    XLA asks for its scratch space anew at each step, and glibc by default maps and unmaps such
+    blocks, so that every page is faulted in again: up to a third of a step's time on a CPU.
+    """
+    if platform.libc_ver()[0] == "glibc" and not any(v.startswith("MALLOC_") for v in os.environ):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)  # Other threads' arenas cannot hold a block over 64 MB.
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

@@ -19,12 +19,12 @@ def note(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+def progress_bar(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. A log file gets a line now and then instead."""
     bar = progress.Progress(
         progress.TextColumn(label, markup=False),
         progress.BarColumn(),
-        progress.TaskProgressColumn(),
+        progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
         console=console,
         transient=True,
@@ -40,7 +40,8 @@ def progress_bar(label: str, total: int, done: int = 0) -> Iterator[Callable[[in
             last_line = time.monotonic()
             state = bar.tasks[0]
             left = timedelta(seconds=state.time_remaining or 0)
-            note(f"{label}: {state.percentage:.0f}%, {left} left")
+            done = f"{state.percentage:.0f}%, {left} left" if total else f"{state.completed:,}"
+            note(f"{label}: {done}")
 
     with nullcontext() if bar.disable else bar:
         yield advance

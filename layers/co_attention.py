@@ -99,7 +99,9 @@ class ParallelCoAttention(ConfiguredLayer):
 
         own_affinity = member[..., None] * ops.sum(affinity, axis=2)[:, None]  # (p, q, n, r)
         from_words = ops.einsum("pqnr,pnk->pqrk", own_affinity, asked)
-        region_scores = project(ops.tanh(take_rows(seen, image_index) + from_words), self.region_scorer)
+        region_scores = project(
+            ops.tanh(take_rows(seen, image_index) + from_words), self.region_scorer
+        )
         real = take_rows(region_mask, image_index)[..., None]
         region_weights = masked_softmax(region_scores, real, axis=-2)
         if self.attention_penalty:
@@ -153,7 +155,9 @@ class PartOfSpeechLayer(ConfiguredLayer):
         image_index: Tensor | None = None,
         question_index: Tensor | None = None,
     ) -> Tensor:
-        linear = self.dense(ops.concatenate([ops.cast(words, "float32"), self.tag_embedding(tags)], -1))
+        linear = self.dense(
+            ops.concatenate([ops.cast(words, "float32"), self.tag_embedding(tags)], -1)
+        )
         cubes = linear * linear * linear
         if image_index is None:
             mean = weighted_mean(ops.cast(tags > 0, "float32")[:, None], cubes)[:, 0]

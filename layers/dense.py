@@ -22,17 +22,24 @@ class Projection(ConfiguredLayer):
     """A dense layer over the last axis that runs as one matrix product at any rank."""
 
     def __init__(
-        self, units: int, activation: str | None = None, use_bias: bool = True, **kwargs: Any
+        self,
+        units: int,
+        activation: str | None = None,
+        use_bias: bool = True,
+        initial_bias: float = 0.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         check_positive(units=units)
+        self.initial_bias = initial_bias
         self.units, self.activation, self.use_bias = units, activation, use_bias
         self.supports_masking = True
 
     def build(self, input_shape: Shape) -> None:
         self.kernel = self.add_weight(shape=(input_shape[-1], self.units), name="kernel")
         if self.use_bias:
-            self.bias = self.add_weight(shape=(self.units,), initializer="zeros", name="bias")
+            start = keras.initializers.Constant(self.initial_bias)
+            self.bias = self.add_weight(shape=(self.units,), initializer=start, name="bias")
 
     def linear(self, inputs: Tensor) -> Tensor:
         return project(inputs, self.kernel)
@@ -160,7 +167,9 @@ class CandidateDense(ConfiguredLayer):
 
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
         candidates, *contexts = map(project, inputs, self.kernels)
-        shared = sum((context[..., None, :] for context in contexts), ops.convert_to_tensor(self.bias))
+        shared = sum(
+            (context[..., None, :] for context in contexts), ops.convert_to_tensor(self.bias)
+        )
         return keras.activations.get(self.activation)(candidates + shared)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:

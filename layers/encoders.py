@@ -82,7 +82,9 @@ class MultiPathEncoder(ConfiguredLayer):
             for level in range(self.depth)
         ]
         self.dropouts = [
-            self.child(CoherentDropout, f"dropout_{site}", (), self.dropout, site_seed(self.seed, site))
+            self.child(
+                CoherentDropout, f"dropout_{site}", (), self.dropout, site_seed(self.seed, site)
+            )
             for site in range(self.depth * _MASKS_PER_LAYER[self.structure])
         ]
         self.shortcut_kernel = None

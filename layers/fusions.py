@@ -24,7 +24,9 @@ class Fusion(ConfiguredLayer):
     |---|---|---|---|
     | `(batch, v)` | `(batch, q)` | | `(batch, units)` |
     | `(batch, regions, v)` | `(batch, q)` | | `(batch, regions, units)` |
-    | `(packs, images, regions, v)` | `(packs, n, q)` | `(packs, n)` | `(packs, n, regions, units)` |
+    | `(p, images, regions, v)` | `(p, n, q)` | `(p, n)` | `(p, n, regions, units)` |
+
+    The last row is for p packs of n questions.
 
     Each side is prepared alone, so an image is prepared once for all its questions and a
     question once for all regions. A subclass writes `make_side` and `combine`.

@@ -99,7 +99,10 @@ def _run(cell: Any, driven: Tensor, kernel: Tensor, bias: Tensor, flags: Tensor)
             state = [part * keep for part in carry[1:]]
             recurrent = ops.matmul(state[0], kernel) + bias
             new = cell.forward(now, recurrent, state)
-            carry = [recurrent, *(real * n + (1 - real) * s for n, s in zip(new, state, strict=True))]
+            carry = [
+                recurrent,
+                *(real * n + (1 - real) * s for n, s in zip(new, state, strict=True)),
+            ]
             return carry, carry
 
         _, (recurrents, *states) = ops.scan(advance, [blank, *start], (driven, flags))

@@ -115,7 +115,11 @@ class Progress(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         row, epochs = self._history[-1], self.params["epochs"]
-        line = f"Epoch {epoch + 1}/{epochs}  loss {row['loss']:.3f}  accuracy {row['accuracy']:.1f}%"
+        line = (
+            f"Epoch {epoch + 1}/{epochs}  loss {row['loss']:.3f}  accuracy {row['accuracy']:.1f}%"
+        )
         if "val_accuracy" in row:
-            line += f"  validation {row['val_accuracy']:.1f}%" + " *"[best_epoch(self._history) is row]
+            line += (
+                f"  validation {row['val_accuracy']:.1f}%" + " *"[best_epoch(self._history) is row]
+            )
         note(f"{line}  {timedelta(seconds=round(row['seconds'] * (epochs - epoch - 1)))} left")

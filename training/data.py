@@ -1,7 +1,6 @@
 """Everything that training reads, checked before the first step."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -72,7 +71,9 @@ def prepare(
     extra = [question for question in train if question.is_extra]
     train = train.holding(question for question in train if not question.is_extra)
     if not train:
-        raise InputError(f"{everything.source} has nothing to train on. Visual Genome only adds to VQA.")
+        raise InputError(
+            f"{everything.source} has nothing to train on. Visual Genome only adds to VQA."
+        )
     for each in filter(None, (train, held)):
         each.require_answers()
     if held and held.scorer != train.scorer:
@@ -97,11 +98,15 @@ def _with_extra(
     known = set(map(key, common_answers(train, settings.num_answers)))
     allowed = set(train.images) - set(held.images if held else ())
     kept = [q for q in extra if q.image in allowed and key(q.answers[0]) in known]
-    note(f"Visual Genome: {len(kept):,} of {len(extra):,} questions have a training image and answer")
+    note(
+        f"Visual Genome: {len(kept):,} of {len(extra):,} questions have a training image and answer"
+    )
     return train.holding([*train, *kept])
 
 
-def _read_vectors(glove: PathLike, everything: QuestionSet, train: QuestionSet) -> dict[str, np.ndarray]:
+def _read_vectors(
+    glove: PathLike, everything: QuestionSet, train: QuestionSet
+) -> dict[str, np.ndarray]:
     texts = {q.text for q in everything if q.is_extra}
     texts |= {text for q in train for text in (q.text, *q.answers, *q.choices)}
     return read_glove(glove, {word for text in texts for word in tokenize(text)})

@@ -23,7 +23,9 @@ def precision_policy(settings: Settings) -> str:
     elif keras.backend.backend() == "tensorflow":
         import tensorflow as tf
 
-        details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+        details = map(
+            tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU")
+        )
         found = [gpu.get("compute_capability", (0,))[0] for gpu in details]
     else:
         found = []
@@ -37,16 +39,22 @@ class Devices:
     shard = (0, 1)  # This process, and the number of processes.
     jit_compile = True
 
-    def shared(self) -> AbstractContextManager[Any]:
-        """A scope for building and fitting the model that all replicas share."""
+    @property
+    def is_first(self) -> bool:
+        """Whether this is the one process that writes the run folder."""
+        return self.shard[0] == 0
+
+    def building(self) -> AbstractContextManager[Any]:
+        """A scope for building the model that all replicas share."""
+        return nullcontext()
+
+    def fitting(self, model: keras.Model) -> AbstractContextManager[Any]:
+        """A scope for fitting it, in which replicas draw different dropout masks."""
         return nullcontext()
 
     def local(self) -> AbstractContextManager[Any]:
-        """A scope, inside `shared`, for work that this process does alone."""
+        """A scope, inside `fitting`, for work that this process does alone."""
         return nullcontext()
-
-    def separate_masks(self, model: keras.Model) -> None:
-        """Make sure that replicas draw different dropout masks."""
 
 
 class _Mirrored(Devices):
@@ -57,19 +65,18 @@ class _Mirrored(Devices):
 
         found = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
         self._strategy = tf.distribute.MirroredStrategy([device.name for device in found])
-        self.replicas, self._building = len(found), True
+        self.replicas = len(found)
 
-    def shared(self) -> AbstractContextManager[Any]:
-        # A compiled model enters its strategy by itself, which leaves callbacks outside it.
-        return self._strategy.scope() if self._building else nullcontext()
+    def building(self) -> AbstractContextManager[Any]:
+        return self._strategy.scope()
 
-    def separate_masks(self, model: keras.Model) -> None:
-        self._building = False
+    def fitting(self, model: keras.Model) -> AbstractContextManager[Any]:
         for layer in model._flatten_layers():
             if isinstance(layer, CoherentDropout):
                 copies = self._strategy.experimental_local_results(layer.seed_generator.state.value)
                 for replica, copy in enumerate(copies):
                     copy.assign(copies[0].numpy() ^ [replica << 20, 0])
+        return nullcontext()  # A compiled model enters its strategy by itself.
 
 
 class _DataParallel(Devices):
@@ -81,7 +88,10 @@ class _DataParallel(Devices):
         self._distribution = keras.distribution.DataParallel(auto_shard_dataset=False)
         self.replicas, self.shard = jax.device_count(), (jax.process_index(), jax.process_count())
 
-    def shared(self) -> AbstractContextManager[Any]:
+    def building(self) -> AbstractContextManager[Any]:
+        return self._distribution.scope()
+
+    def fitting(self, model: keras.Model) -> AbstractContextManager[Any]:
         return self._distribution.scope()
 
     @contextmanager

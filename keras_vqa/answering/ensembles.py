@@ -7,8 +7,8 @@ import numpy as np
 
 from keras_vqa.answering.prediction import batch_logits, probabilities, rank
 from keras_vqa.answering.run import Run
-from keras_vqa.features import Features, Images
 from keras_vqa.errors import InputError
+from keras_vqa.features import Features, Images
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.scoring import SCORERS, Ranking
 from keras_vqa.text import Vocabulary
@@ -39,7 +39,11 @@ def predict_together(
         total = np.memmap(file, "float32", "w+", shape=(len(questions), max(1, width)))
         for run in runs:
             columns = np.array([union.answer_id(a) for a in run.vocabulary.answers] or range(width))
-            for numbers, logits in batch_logits(run.model, run.batches(questions, images, features)):
+            for numbers, logits in batch_logits(
+                run.model, run.batches(questions, images, features)
+            ):
                 shares = probabilities(logits, run.settings) / len(runs)
                 np.add.at(total, (numbers[:, None], columns), shares.astype("float32"))
-        return [rank(q, np.asarray(row), union, top) for q, row in zip(questions, total, strict=True)]
+        return [
+            rank(q, np.asarray(row), union, top) for q, row in zip(questions, total, strict=True)
+        ]

@@ -88,7 +88,9 @@ class RunFolder:
 
     def read_history(self) -> list[dict[str, float]]:
         with self._history.open(encoding="utf-8-sig", newline="") as file:
-            return [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
+            return [
+                {name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)
+            ]
 
     def write_history(self, history: list[dict[str, Any]]) -> None:
         names = list(history[0])

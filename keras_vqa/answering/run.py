@@ -18,8 +18,8 @@ from keras_vqa.errors import InputError
 from keras_vqa.features import Features, FeatureSource, ImageFeatures, Images, open_features
 from keras_vqa.features.encoder import ImageEncoder
 from keras_vqa.features.identity import file_digest
-from keras_vqa.features.source import OneImage
 from keras_vqa.features.photos import Photo, photo_pixels
+from keras_vqa.features.source import OneImage
 from keras_vqa.files import PathLike
 from keras_vqa.models import with_attention
 from keras_vqa.questions import Question, QuestionSet
@@ -64,19 +64,25 @@ class Run:
             seen = self.open_features([str(photo)], None, features)[str(photo)]
         else:
             seen = photo if isinstance(photo, ImageFeatures) else self.encode(photo)  # type: ignore[arg-type]
-        batches = Batches(asked, OneImage(seen, self.description.encoder), self.vocabulary, self.settings)
+        batches = Batches(
+            asked, OneImage(seen, self.description.encoder), self.vocabulary, self.settings
+        )
         outputs = self._explaining.predict_on_batch(batches.inputs(batches.layout(0)))
         scores = probabilities(outputs["logits"][0, 0], self.settings)
-        words = words_read(question, self.settings)
+        words = words_read(question, self.settings.words.limit)
         looks = "regions" in outputs and self.settings.model.inputs == "all"
-        is_photo = not isinstance(photo, ImageFeatures | int) and (features is None or Path(str(photo)).is_file())
+        is_photo = not isinstance(photo, ImageFeatures | int) and (
+            features is None or Path(str(photo)).is_file()
+        )
         return Answer(
             question,
             rank(asked[0], scores, self.vocabulary, len(choices) or top),
             photo if is_photo else None,  # type: ignore[arg-type]
             seen.boxes,
             outputs["regions"][0, 0] if looks else None,
-            list(zip(words, outputs["words"][0, 0].tolist(), strict=False)) if "words" in outputs else None,
+            list(zip(words, outputs["words"][0, 0].tolist(), strict=False))
+            if "words" in outputs
+            else None,
         )
 
     def encode(self, photo: Photo) -> ImageFeatures:
@@ -95,7 +101,12 @@ class Run:
         return self.image_encoder(np.stack([pixels]))[0]
 
     def predict(
-        self, questions: Questions, *, images: Images = None, features: Features = None, top: int = 5
+        self,
+        questions: Questions,
+        *,
+        images: Images = None,
+        features: Features = None,
+        top: int = 5,
     ) -> list[Ranking]:
         """Each question's best answers, in the questions' order."""
         batches = self.batches(as_questions(questions), images, features)

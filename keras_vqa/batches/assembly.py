@@ -124,7 +124,7 @@ class Batches:
         packs, slots = np.nonzero(layout.questions >= 0)
         question, choice, rows = self.encoded.choices.gather(layout.questions[packs, slots])
         owner, place, tokens = self.encoded.choice_tokens.gather(rows)
-        longest = self.encoded.choice_tokens.lengths.max()
+        longest = self.packer.capacity(self.encoded.choice_tokens.lengths.max())
         choices = np.zeros((*layout.questions.shape, self.encoded.num_classes, longest), "int32")
         choices[packs[question][owner], slots[question][owner], choice[owner], place] = tokens
         return choices

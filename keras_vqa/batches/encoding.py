@@ -42,11 +42,11 @@ class EncodedQuestions:
     def __init__(self, questions: QuestionSet, vocabulary: Vocabulary, settings: Settings) -> None:
         @cache
         def token_ids(text: str) -> list[int]:
-            return vocabulary.encode(words_read(text, settings))
+            return vocabulary.encode(words_read(text, settings.words.limit))
 
         self.tokens = Ragged([token_ids(question.text) for question in questions])
         if "tags" in settings.input_names:
-            tags = cache(lambda text: tag_ids(words_read(text, settings)))
+            tags = cache(lambda text: tag_ids(words_read(text, settings.words.limit)))
             self.tags = Ragged([tags(question.text) for question in questions])
         self.num_classes = len(vocabulary.answers)
         if settings.scores_choices:
@@ -56,7 +56,9 @@ class EncodedQuestions:
                     f"such as {bare[0].text!r}. Add a choices column, or --choice for `ask`."
                 )
             rows: dict[str, int] = {}
-            self.choices = Ragged([[rows.setdefault(c, len(rows)) for c in q.choices] for q in questions])
+            self.choices = Ragged(
+                [[rows.setdefault(c, len(rows)) for c in q.choices] for q in questions]
+            )
             self.choice_tokens = Ragged([token_ids(choice) for choice in rows])
             self.num_classes = int(self.choices.lengths.max())
 
@@ -69,7 +71,11 @@ class EncodedQuestions:
             classes.append(tuple(counts))
             votes.append(tuple(counts.values()))
             worth.append([scorer.worth(n, len(question.answers)) for n in counts.values()])
-        self.classes, self.votes, self.worth = Ragged(classes), Ragged(votes), Ragged(worth, "float32")
+        self.classes, self.votes, self.worth = (
+            Ragged(classes),
+            Ragged(votes),
+            Ragged(worth, "float32"),
+        )
 
     def targets(self, rows: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
         """Soft scores, or with `random` one answer drawn in proportion to its votes."""

@@ -22,7 +22,7 @@ class Layout:
     Attributes:
         images: `(packs, images)` image numbers.
         questions: `(packs, questions)` question numbers.
-        image_index, lane, offset: For each question slot, its image slot, and where its words begin.
+        image_index, lane, offset: Each question's image slot, and where its words begin.
     """
 
     images: np.ndarray
@@ -68,15 +68,20 @@ class Packer:
 
         groups = len(self._group_size)
         wanted = per_batch / np.clip(_IMAGES_PER_PACK * len(images) / groups, *_QUESTIONS_PER_PACK)
-        options = range(max(1, round(0.7 * wanted / replicas)), math.ceil(1.3 * wanted / replicas) + 1)
+        options = range(
+            max(1, round(0.7 * wanted / replicas)), math.ceil(1.3 * wanted / replicas) + 1
+        )
         self.packs_per_batch = min(
             (option * replicas for option in options),
             key=lambda packs: (-groups % (packs * self.num_batches), abs(packs - wanted)),
         )
         self.lanes = 0
-        self._reference, self.steps = self._deal(np.random.default_rng([seed, 0]))
-        if len(images) == 1:  # Asking one question after another should seldom recompile.
-            self.steps = 16 * math.ceil(self.steps / 16)
+        self._reference, steps = self._deal(np.random.default_rng([seed, 0]))
+        self.steps = self.capacity(steps)
+
+    def capacity(self, words: int) -> int:
+        """Room for so many words. One question after another should seldom recompile."""
+        return 16 * math.ceil(words / 16) if len(self._images) == 1 else words
 
     def layout(self, epoch: int | None) -> Layout:
         """An epoch's packs in training order, or with None a fixed layout for evaluation."""

@@ -17,6 +17,8 @@ from keras_vqa.limits import MAX_PIXELS
 Photo = PathLike | IO[bytes] | Image.Image
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
+# Pillow would also turn a photo by these. Browsers and an exported model do not.
+_OTHER_ORIENTATIONS = ("xmp", "XML:com.adobe.xmp", "Raw profile type exif")
 
 
 class PhotoFolders:
@@ -56,7 +58,7 @@ def open_photo(photo: Photo) -> Image.Image:
     name = photo if isinstance(photo, str | os.PathLike) else "The photo"
     try:
         if isinstance(photo, Image.Image):
-            return _as_shown(photo)
+            return _as_shown(photo.copy())
         with (
             warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
             Image.open(photo, formats=_FORMATS) as image,
@@ -79,6 +81,9 @@ def photo_pixels(photo: Photo, resolution: int) -> np.ndarray:
 
 
 def _as_shown(image: Image.Image) -> Image.Image:
+    image.load()
+    for key in _OTHER_ORIENTATIONS:
+        image.info.pop(key, None)
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these at 255.
         values = np.asarray(image, "float32")

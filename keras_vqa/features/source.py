@@ -11,7 +11,6 @@ import numpy as np
 from keras_vqa.features.identity import EncoderId
 from keras_vqa.features.names import ImageId, ImageIndex
 
-
 _FINGERPRINTED_IMAGES = 5_000
 
 

@@ -23,12 +23,16 @@ class Masks:
     def rate(self, site: str = "rate") -> float:
         """The rate at `words`, `question`, `regions` or `attention`, or the general one."""
         rate = getattr(self._settings, site)
-        return 0.0 if self._settings.mode == "none" else self._settings.rate if rate is None else rate
+        return (
+            0.0 if self._settings.mode == "none" else self._settings.rate if rate is None else rate
+        )
 
     def seed(self) -> int | None:
         return site_seed(self._seed, next(self._sites))
 
-    def __call__(self, tensor: Tensor, site: str = "rate", shared_axis: int | None = None) -> Tensor:
+    def __call__(
+        self, tensor: Tensor, site: str = "rate", shared_axis: int | None = None
+    ) -> Tensor:
         if id(tensor) in self._dropped:
             return self._dropped[id(tensor)][1]
         if not self.rate(site):

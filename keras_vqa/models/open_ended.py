@@ -1,5 +1,7 @@
 """Models that score a vocabulary of answers. Each function returns logits."""
 
+import math
+
 from keras import ops
 
 from keras_vqa import layers
@@ -43,7 +45,7 @@ def relu(parts: Parts) -> Tensor:
     fusion = layers.ReluProductFusion(sizes.fusion_units)
     fused = tap("fusion", fusion(masks(vision, "regions"), masks(parts.question, "question")))
     hidden = layers.WeightNormDense(sizes.classifier_units, "relu")(fused)
-    return layers.WeightNormDense(len(parts.vocabulary.answers), name="answers")(masks(hidden))
+    return _classify(parts, hidden, kind=layers.WeightNormDense)
 
 
 def mcb(parts: Parts) -> Tensor:
@@ -68,7 +70,10 @@ def mutan(parts: Parts) -> Tensor:
         return layers.Projection(sizes.attention_units, "tanh")(tensor)
 
     if sizes.vision == "attention":
-        keys, query = narrow(masks(parts.regions, "regions")), narrow(masks(parts.question, "question"))
+        keys, query = (
+            narrow(masks(parts.regions, "regions")),
+            narrow(masks(parts.question, "question")),
+        )
         vision = parts.attend(layers.MutanFusion(sizes.fusion_units, sizes.rank), keys, query)
     else:
         vision = parts.whole_image()
@@ -77,8 +82,15 @@ def mutan(parts: Parts) -> Tensor:
     pieces = ops.split(vision, glimpses, axis=-1) if glimpses > 1 else [vision]
     seen = ops.concatenate([narrow(piece) for piece in pieces], axis=-1)
     asked = narrow(masks(parts.question, "question"))
-    return _classify(parts, tap("fusion", layers.MutanFusion(sizes.fusion_units, sizes.rank)(seen, asked)))
+    return _classify(
+        parts, tap("fusion", layers.MutanFusion(sizes.fusion_units, sizes.rank)(seen, asked))
+    )
 
 
-def _classify(parts: Parts, hidden: Tensor, name: str = "answers") -> Tensor:
-    return layers.Projection(len(parts.vocabulary.answers), name=name)(parts.masks(hidden))
+def _classify(
+    parts: Parts, hidden: Tensor, name: str = "answers", kind: type = layers.Projection
+) -> Tensor:
+    count = len(parts.vocabulary.answers)
+    # Sigmoids that all start at one half saturate every hidden unit on their way down.
+    prior = -math.log(count) if name == "answers" and parts.settings.loss == "sigmoid" else 0.0
+    return kind(count, initial_bias=prior, name=name)(parts.masks(hidden))

@@ -67,7 +67,11 @@ class Parts:
         halves.append(self.embedding("words", trainable=False)(tokens))
         shares = halves[0].shape[-1] // self.settings.words.width
         if shares > 1:
-            halves = [x for pair in zip(*(ops.split(h, shares, -1) for h in halves), strict=True) for x in pair]
+            halves = [
+                x
+                for pair in zip(*(ops.split(h, shares, -1) for h in halves), strict=True)
+                for x in pair
+            ]
         return ops.concatenate(halves, axis=-1)
 
     @cached_property

@@ -22,7 +22,9 @@ def read_bytes(path: PathLike) -> bytes:
         content = Path(path).read_bytes()
         return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', 0) or error}") from None
+        raise InputError(
+            f"{path} cannot be read: {getattr(error, 'strerror', 0) or error}"
+        ) from None
 
 
 def decode(content: bytes, source: PathLike) -> str:
@@ -37,7 +39,9 @@ def decode(content: bytes, source: PathLike) -> str:
 def parse_json(text: str, source: PathLike) -> Any:
     """A JSON document, or the list of the records in JSON Lines."""
     # Decimals stay as typed, and pandas' NaN is an empty cell.
-    decoder = json.JSONDecoder(object_hook=compact_vote, parse_float=str, parse_constant=lambda _: None)
+    decoder = json.JSONDecoder(
+        object_hook=compact_vote, parse_float=str, parse_constant=lambda _: None
+    )
     documents, position = [], 0
     try:
         while (position := _skip_space(text, position)) < len(text):

@@ -84,7 +84,9 @@ def _read(path: PathLike, notes: Sequence[Any], columns: Columns) -> QuestionSet
     return read_table(delimited_rows(text, columns, source), columns, source)
 
 
-def _read_document(document: Any, notes: Sequence[Any], columns: Columns, source: str) -> QuestionSet:
+def _read_document(
+    document: Any, notes: Sequence[Any], columns: Columns, source: str
+) -> QuestionSet:
     try:
         if benchmarks.is_vqa(document):
             return benchmarks.read_vqa(document, notes, source)

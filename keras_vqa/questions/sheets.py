@@ -19,7 +19,9 @@ _ROWS_ABOVE_HEADER = 50
 def delimited_rows(text: str, columns: Columns, source: str) -> list[Row]:
     starts = {}
     for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text[: 2**16], newline=""), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(
+            io.StringIO(text[: 2**16], newline=""), delimiter=delimiter, skipinitialspace=True
+        )
         starts[delimiter] = list(islice(reader, _ROWS_ABOVE_HEADER))
         if any(map(columns.is_header, starts[delimiter])):
             return _under_header(_cells(text, delimiter, source), columns, source)

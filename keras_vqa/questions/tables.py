@@ -60,7 +60,9 @@ def _question(position: int, cells: dict[str, Any], roles: dict[str, list[str]])
     for role in ("image", "id", "split"):
         if role in roles and not one(role):
             raise InputError(f"The `{roles[role][0]}` cell is empty.")
-    answers = tuple(filter(None, several("answers"))) or tuple(filter(None, several("answer", False)))
+    answers = tuple(filter(None, several("answers"))) or tuple(
+        filter(None, several("answer", False))
+    )
     if any(choices := several("choices")):
         answers = tuple(_among(answer, choices) for answer in answers)
     given_id = one("id") or str(position)

@@ -34,12 +34,14 @@ FORMATS: dict[str, Callable[[Question, str], dict[str, Any]]] = {
 }
 
 
-def check_results_path(path: PathLike, questions: QuestionSet) -> None:
+def check_results_path(
+    path: PathLike, questions: QuestionSet, inputs: Sequence[PathLike] = ()
+) -> None:
     """Refuse, before any work is done, what `write_results` could not write."""
     if Path(path).suffix.lower() not in (".json", ".csv"):
         raise InputError(f"A results file must end in .json or .csv. Received: {path}")
-    if Path(path).exists() and Path(path).resolve() == Path(questions.source).resolve():
-        raise InputError(f"{path} is the question file. Write the results somewhere else.")
+    if Path(path).resolve() in {Path(each).resolve() for each in (questions.source, *inputs)}:
+        raise InputError(f"{path} is one of the inputs. Write the results somewhere else.")
     if Path(path).suffix.lower() == ".json":
         require_distinct_ids(questions)
 
@@ -71,11 +73,13 @@ def write_results(path: PathLike, questions: QuestionSet, rankings: Sequence[Ran
     write_csv(path, header, rows)
 
 
-def write_csv(path: PathLike, header: Sequence[str], rows: Any, encoding: str = "utf-8-sig") -> None:
+def write_csv(
+    path: PathLike, header: Sequence[str], rows: Any, encoding: str = "utf-8-sig"
+) -> None:
     """CSV that a spreadsheet never runs as a formula. Excel needs the byte-order mark."""
 
     def as_text(cell: object) -> str:
-        text = str(cell)
+        text = "" if cell is None else str(cell)
         is_number = re.fullmatch(r"[+-]?\d+(\.\d+)?", text)
         return f"'{text}" if re.match(r"[\t\r]|\s*[=+\-@]", text) and not is_number else text
 

@@ -149,7 +149,11 @@ class Settings:
             if key not in known:
                 close = [name for name in known if key in name.split(".")]
                 close = close or difflib.get_close_matches(key, known)
-                hint = f"Did you mean {' or '.join(close)}?" if close else "See `keras-vqa presets default`."
+                hint = (
+                    f"Did you mean {' or '.join(close)}?"
+                    if close
+                    else "See `keras-vqa presets default`."
+                )
                 raise InputError(f"There is no setting `{key}`. {hint}")
             settings = _replace(settings, key.split("."), key, value)
         return settings
@@ -170,7 +174,9 @@ def _replace(node: Any, path: list[str], key: str, value: Any) -> Any:
     name, *rest = path
     if rest:
         return dataclasses.replace(node, **{name: _replace(getattr(node, name), rest, key, value)})
-    return dataclasses.replace(node, **{name: _checked(node.__dataclass_fields__[name], key, value)})
+    return dataclasses.replace(
+        node, **{name: _checked(node.__dataclass_fields__[name], key, value)}
+    )
 
 
 def _checked(setting: dataclasses.Field[Any], key: str, given: Any) -> Any:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from keras_vqa.text.vocabulary import words_read
+
 # Penn Treebank's. A tag's id is its place here, so new ones go at the end.
 TAGS = """
     <padding> <other> CC CD DT EX FW IN JJ JJR JJS LS MD NN NNP NNPS NNS PDT POS PRP PRP$ RB RBR
@@ -10,8 +12,17 @@ TAGS = """
 _IDS = {tag: number for number, tag in enumerate(TAGS)}
 
 
-def tag_ids(tokens: Sequence[str]) -> list[int]:
-    """One id for each token."""
+def _tag(tokens: Sequence[str]) -> list[str]:
     from textblob.en import parser  # Imports NLTK, which takes a second.
 
-    return [_IDS.get(tag, 1) for _, tag in parser.find_tags(list(tokens))]
+    return [tag if tag in _IDS else TAGS[1] for _, tag in parser.find_tags(list(tokens))]
+
+
+def tag_ids(tokens: Sequence[str]) -> list[int]:
+    """One id for each token."""
+    return [_IDS[tag] for tag in _tag(tokens)]
+
+
+def part_of_speech_tags(question: str) -> list[str]:
+    """One tag for each word: what an export's `tags` input takes, joined by spaces."""
+    return _tag(words_read(question, None))

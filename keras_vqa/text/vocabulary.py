@@ -47,9 +47,9 @@ class Vocabulary:
         return self.answer_ids.get(SCORERS[self.scorer].key(answer))
 
 
-def words_read(text: str, settings: Settings) -> list[str]:
-    """The words of `text` that a model sees: at least one, and at most `words.limit`."""
-    return tokenize(text)[: settings.words.limit] or [UNKNOWN]
+def words_read(text: str, limit: int | None) -> list[str]:
+    """The words of `text` that a model sees: at least one, and at most `limit`."""
+    return tokenize(text)[:limit] or [UNKNOWN]
 
 
 def common_answers(questions: QuestionSet, count: int) -> list[str]:

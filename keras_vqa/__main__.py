@@ -1,0 +1,3 @@
+from keras_vqa.cli import main
+
+main()

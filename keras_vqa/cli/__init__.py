@@ -1,0 +1,74 @@
+"""The command line. It only parses and prints; each command imports what it needs when run."""
+
+import faulthandler
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+
+import typer
+
+from keras_vqa.allocator import keep_freed_memory
+from keras_vqa.cli import answering, features, training
+from keras_vqa.console import note
+from keras_vqa.errors import InputError
+
+__all__ = ["app", "main"]
+
+app = typer.Typer(
+    help="Train, study and ship visual question answering models.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    training.demo,
+    features.extract,
+    features.import_features,
+    training.train,
+    answering.evaluate,
+    answering.predict,
+    answering.score,
+    answering.ask,
+    training.tune,
+    training.ablate,
+    answering.report,
+    answering.export,
+    answering.serve,
+    training.presets,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    debugging = bool(os.environ.get("KERAS_VQA_DEBUG"))
+    keep_freed_memory()
+    if not debugging:
+        _silence_libraries()
+    signal.signal(signal.SIGINT, _interrupted)
+    try:
+        app(prog_name="keras-vqa")
+    except (InputError, OSError) as error:
+        if debugging:
+            raise
+        note(f"Error: {error}")
+        sys.exit(1)
+
+
+def _interrupted(*_: object) -> None:
+    note("\nStopped. Finished epochs and photos are saved: run the same command again to go on.")
+    sys.exit(128 + signal.SIGINT)
+
+
+def _silence_libraries() -> None:
+    """Drop native start-up messages, some of which no setting turns off. Python's stay."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    faulthandler.enable(sys.stderr)  # A native crash must still show.
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)

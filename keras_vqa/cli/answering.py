@@ -1,0 +1,132 @@
+"""Commands that use a trained run or its results."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import keras_vqa
+from keras_vqa.cli import options as o
+from keras_vqa.cli.printing import print_json, print_scores
+
+Top = Annotated[int, Option(min=1, metavar="K", help="Answers for each question.")]
+
+
+def evaluate(
+    run: o.RunPath,
+    data: o.Data,
+    annotations: o.Annotations = None,
+    split: o.Split = None,
+    column: o.Columns = None,
+    images: o.Images = None,
+    features: o.Features = None,
+    dropout_gap: Annotated[
+        bool, Option("--dropout-gap", help="Also score with dropout on.")
+    ] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Score a run on questions with answers."""
+    questions = o.read(data, annotations, split, column)
+    scores = keras_vqa.load(run).evaluate(
+        questions, images=images, features=features, dropout_gap=dropout_gap
+    )
+    print_scores(scores, as_json)
+
+
+def predict(
+    run: o.RunPath,
+    data: o.Data,
+    out: Annotated[Path, Option(metavar="RESULTS", help="A .json submission or a .csv table.")],
+    annotations: o.Annotations = None,
+    split: o.Split = None,
+    column: o.Columns = None,
+    images: o.Images = None,
+    features: o.Features = None,
+    others: Annotated[
+        list[Path] | None, Option("--with", metavar="RUN", help="Average with it.")
+    ] = None,
+    top: Top = 3,
+) -> None:
+    """Answer every question of a file."""
+    from keras_vqa.questions.splits import default_split
+    from keras_vqa.scoring.results import check_results_path
+
+    questions = default_split(o.read(data, annotations, split, column), "test", "val")
+    check_results_path(out, questions, inputs=[*data, *(annotations or ())])
+    runs = [keras_vqa.load(path) for path in (run, *(others or ()))]
+    top = top if out.suffix.lower() == ".csv" else 1
+    rankings = keras_vqa.predict_together(
+        runs, questions, images=images, features=features, top=top
+    )
+    keras_vqa.write_results(out, questions, rankings)
+    print(f"{out}: {len(rankings):,} answers")
+
+
+def score(
+    results: Annotated[Path, Argument(metavar="RESULTS.json")],
+    data: o.Data,
+    annotations: o.Annotations = None,
+    split: o.Split = None,
+    column: o.Columns = None,
+    as_json: o.Json = False,
+) -> None:
+    """Score a results file by the benchmark's own rules."""
+    print_scores(keras_vqa.score(results, o.read(data, annotations, split, column)), as_json)
+
+
+def ask(
+    run: o.RunPath,
+    photo: Annotated[str, Argument(metavar="PHOTO", help="A file; with --features, an image id.")],
+    question: Annotated[str, Argument(metavar="QUESTION")],
+    choice: Annotated[list[str] | None, Option(metavar="TEXT", help="A candidate answer.")] = None,
+    features: o.Features = None,
+    picture: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the attention.")] = None,
+    top: Top = 5,
+    as_json: o.Json = False,
+) -> None:
+    """Answer one question about one photo."""
+    answer = keras_vqa.load(run).ask(photo, question, choice or (), features, top)
+    if picture:
+        answer.save_picture(picture)
+    if as_json:
+        return print_json(answer.to_json())
+    for text, confidence in answer.answers:
+        print(f"{confidence:6.1%}  {text}")
+
+
+def report(
+    run: o.RunPath,
+    data: o.Data,
+    annotations: o.Annotations = None,
+    split: o.Split = None,
+    column: o.Columns = None,
+    images: o.Images = None,
+    features: o.Features = None,
+    other: Annotated[Path | None, Option("--with", metavar="RUN", help="Compare with it.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.html", help="[default: RUN/report.html]")
+    ] = None,
+) -> None:
+    """Write a page of error analysis."""
+    questions, out = o.read(data, annotations, split, column), out or run / "report.html"
+    print(keras_vqa.report(run, questions, out, images=images, features=features, other=other))
+
+
+def export(
+    run: o.RunPath,
+    out: Annotated[Path, Option(metavar="DIR", help="The SavedModel to write.")],
+    top: Top = 5,
+) -> None:
+    """Write a SavedModel that needs TensorFlow alone."""
+    print(keras_vqa.export(run, out, top))
+
+
+def serve(
+    run: o.RunPath,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+) -> None:
+    """Answer over HTTP, with a page to ask on."""
+    from keras_vqa import server
+
+    server.serve(keras_vqa.load(run), host, port)

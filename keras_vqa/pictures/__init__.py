@@ -1,0 +1,6 @@
+"""Pictures of answers and attention."""
+
+from keras_vqa.pictures.figures import draw_answer, line_chart
+from keras_vqa.pictures.overlay import data_url, overlays, preview
+
+__all__ = ["data_url", "draw_answer", "line_chart", "overlays", "preview"]

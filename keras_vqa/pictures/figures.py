@@ -1,0 +1,61 @@
+"""Matplotlib figures: one answer, and line charts."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from keras_vqa.pictures.overlay import overlays, preview
+
+if TYPE_CHECKING:
+    from keras_vqa.answering import Answer
+
+BLUE, AMBER = "#2563a8", "#c77700"
+
+
+def draw_answer(answer: "Answer") -> Figure:
+    """The photo, each glimpse's attention, the word attention and the top answers."""
+    image = preview(answer.photo)
+    maps = overlays(image, answer.boxes, answer.region_attention)
+    names = ["Attention"] if len(maps) == 1 else [f"Glimpse {n + 1}" for n in range(len(maps))]
+    photos = [("Photo", image)] * (answer.photo is not None) + list(zip(names, maps, strict=True))
+    charts: list[tuple[str, Any, str]] = [("Answers", answer.answers, BLUE)]
+    if answer.word_attention:
+        charts.insert(0, ("Word attention", answer.word_attention, AMBER))
+    count = len(photos) + len(charts)
+    height = max(3.3, 1.2 + 0.2 * max(len(bars) for _, bars, _ in charts))
+    figure = Figure(figsize=(3.4 * count, height), layout="constrained")
+    question = textwrap.fill(textwrap.shorten(answer.question, 200) or "...", 32 * count)
+    figure.suptitle(question, parse_math=False, fontsize=13)
+    panels = iter(figure.subplots(1, count, squeeze=False)[0])
+    for (title, picture), axes in zip(photos, panels, strict=False):
+        axes.imshow(picture)
+        axes.set_title(title, fontsize=10)
+        axes.set_axis_off()
+    for (title, bars, colour), axes in zip(charts, panels, strict=True):
+        labels, values = zip(*bars, strict=True)
+        drawn = axes.barh(range(len(values)), values, color=colour)
+        axes.bar_label(drawn, [f"{value:.0%}" for value in values], padding=3, fontsize=9)
+        short = [label if len(label) < 25 else label[:23] + "…" for label in labels]
+        axes.set_yticks(range(len(values)), short, parse_math=False)
+        axes.set(xlim=(0, 1.2), xticks=[], ylim=(max(len(values), 4) - 0.5, -0.5))
+        axes.set_title(title, fontsize=10)
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    return figure
+
+
+def line_chart(
+    lines: Mapping[str, tuple[Sequence[float], Sequence[float]]], x_label: str, y_label: str
+) -> Figure:
+    figure = Figure(figsize=(6, 3.6), layout="constrained")
+    axes = figure.subplots()
+    drawn = [axes.plot(x, y, marker="o" if len(x) < 12 else "", ms=3)[0] for x, y in lines.values()]
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    for text in axes.legend(drawn, list(lines), frameon=False, fontsize=9).get_texts():
+        text.set_parse_math(False)
+    return figure

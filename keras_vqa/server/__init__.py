@@ -1,0 +1,21 @@
+"""Answering over HTTP. Needs the `serve` extra."""
+
+from keras_vqa.errors import InputError
+
+try:
+    import uvicorn
+
+    from keras_vqa.server.app import create_app
+except ModuleNotFoundError as error:
+    raise InputError(
+        f'Serving needs {error.name}. Install it with: pip install ".[serve]"'
+    ) from None
+
+from keras_vqa.answering import Run
+
+__all__ = ["create_app", "serve"]
+
+
+def serve(run: Run, host: str = "127.0.0.1", port: int = 8000) -> None:
+    """Serve until interrupted."""
+    uvicorn.run(create_app(run), host=host, port=port, access_log=False)

@@ -15,6 +15,7 @@ from keras_vqa.layers.fusions import (
 )
 from keras_vqa.layers.losses import AnswerAccuracy, SoftmaxLoss, SoftScoreLoss
 from keras_vqa.layers.packs import MaskedMean, PoolWords, QuestionStarts, SpreadImages
+from keras_vqa.layers.scaling import Standardize
 
 __all__ = [
     "AnswerAccuracy",
@@ -38,6 +39,7 @@ __all__ = [
     "SoftScoreLoss",
     "SoftmaxLoss",
     "SpreadImages",
+    "Standardize",
     "TopDownAttention",
     "WeightNormDense",
 ]

@@ -82,6 +82,15 @@ def _path_major(steps: Tensor) -> Tensor:
     return ops.reshape(ops.swapaxes(steps, 0, 1), (steps.shape[1], -1, steps.shape[3]))
 
 
+def _scan(step: Any, start: list[Tensor], sequences: Any, reverse: bool = False) -> Any:
+    """`ops.scan`, which on TensorFlow takes only one sequence if their length is not static."""
+
+    def at(carry: list[Tensor], time: Tensor) -> Any:
+        return step(carry, keras.tree.map_structure(lambda x: x[time], sequences))
+
+    return ops.scan(at, start, ops.arange(ops.shape(sequences[0])[0]), reverse=reverse)
+
+
 def _run(cell: Any, driven: Tensor, kernel: Tensor, bias: Tensor, flags: Tensor) -> Tensor:
     """Outputs `(time, paths, batch, units)` for `(time, paths, batch, gates * units)` inputs.
 
@@ -105,7 +114,7 @@ def _run(cell: Any, driven: Tensor, kernel: Tensor, bias: Tensor, flags: Tensor)
             ]
             return carry, carry
 
-        _, (recurrents, *states) = ops.scan(advance, [blank, *start], (driven, flags))
+        _, (recurrents, *states) = _scan(advance, [blank, *start], (driven, flags))
 
         def gradient(*args: Any, upstream: Tensor = None) -> Any:
             upstream = args[0] if upstream is None else upstream  # Torch passes it by name.
@@ -128,7 +137,7 @@ def _run(cell: Any, driven: Tensor, kernel: Tensor, bias: Tensor, flags: Tensor)
                 return carry, carry
 
             steps = (driven, recurrents, before, upstream, flags)
-            _, (d_driven, d_recurrent, *_) = ops.scan(
+            _, (d_driven, d_recurrent, *_) = _scan(
                 retreat, [blank, blank, *start], steps, reverse=True
             )
             d_kernel = ops.einsum("pnu,png->pug", _path_major(before[0]), _path_major(d_recurrent))
@@ -137,7 +146,8 @@ def _run(cell: Any, driven: Tensor, kernel: Tensor, bias: Tensor, flags: Tensor)
 
         return states[0], gradient
 
-    return run(driven, ops.convert_to_tensor(kernel), ops.convert_to_tensor(bias), flags)
+    # A product, since TensorFlow would hand a bare variable to the custom gradient.
+    return run(driven, 1 * kernel, 1 * bias, flags)
 
 
 @serializable

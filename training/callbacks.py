@@ -48,6 +48,7 @@ class Validation(keras.callbacks.Callback):
                 kept.assign(trained.numpy())
             trainer.optimizer.finalize_variable_values(self.candidate.trainable_variables)
             weights = self.candidate.get_weights()
+            self.candidate.set_weights(weights)  # On JAX it would share the optimiser's buffers.
             if not math.isfinite(logs["loss"]) or not all(np.isfinite(w).all() for w in weights):
                 kept = "The best model before it is kept. " if epoch else ""
                 raise InputError(

@@ -87,7 +87,9 @@ class SiameseModel(keras.Model):
     def train_step(self, *args: Any) -> Any:
         *state, batch = args  # JAX passes its state first; the other back ends pass none.
         # One doubled pass keeps `add_loss` terms, and gives each copy of a row its own masks.
-        twins = keras.tree.map_structure(_twice, batch, none_is_leaf=False)
+        twins = keras.tree.map_structure(
+            lambda t: ops.repeat(t, 2, axis=0), batch, none_is_leaf=False
+        )
         return super().train_step(*state, twins)
 
     def compute_loss(
@@ -128,12 +130,6 @@ class SiameseModel(keras.Model):
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "SiameseModel":
         model = keras.saving.deserialize_keras_object(config["model"], custom_objects)
         return cls(**(config | {"model": model}))
-
-
-def _twice(tensor: Tensor) -> Tensor:
-    pairs = ops.stack([tensor, tensor], axis=1)
-    rows, *rest = ops.shape(tensor)
-    return ops.reshape(pairs, (2 * rows, *rest))
 
 
 def _pair_up(tensor: Tensor, row_weights: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:

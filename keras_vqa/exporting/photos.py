@@ -74,16 +74,23 @@ def _jpeg(content: Tensor) -> tuple[Tensor, Tensor]:
 def _png(content: Tensor) -> tuple[Tensor, Tensor]:
     content = _within_limit(content, _number(content, 16, 4) * _number(content, 20, 4))
     image = tf.cast(tf.io.decode_png(content, channels=4), tf.float32)
-    opacity = image[..., 3:] / 255
+    # Below 8 bits, the alpha that TensorFlow adds to an opaque image is nearly transparent.
+    has_alpha = (_number(content, 25, 1) >= 4) | (_chunk(content, b"tRNS") != b"")
+    opacity = tf.where(has_alpha, image[..., 3:] / 255, 1.0)
+    return image[..., :3] * opacity + 255 * (1 - opacity), _chunk(content, b"eXIf")
+
+
+def _chunk(content: Tensor, kind: bytes) -> Tensor:
+    """The start of a PNG chunk's data; empty if there is none."""
 
     def goes_on(at: Tensor) -> Tensor:
-        kind = _bytes(content, at + 4, 4)
-        return (kind != b"eXIf") & (kind != b"")
+        found = _bytes(content, at + 4, 4)
+        return (found != kind) & (found != b"")
 
     (at,) = tf.while_loop(
         goes_on, lambda at: [at + 12 + _number(content, at, 4)], [tf.constant(8, tf.int64)]
     )
-    return image[..., :3] * opacity + 255 * (1 - opacity), _bytes(content, at + 8, 2**16)
+    return _bytes(content, at + 8, 2**16)
 
 
 def _orientation(exif: Tensor) -> Tensor:

@@ -1,10 +1,11 @@
 """Functional Keras models, assembled from `keras_vqa.layers`."""
 
 from keras_vqa.models.building import build_model, with_attention, with_plain_inputs
-from keras_vqa.models.weights import set_word_vectors, transfer_weights
+from keras_vqa.models.weights import set_feature_statistics, set_word_vectors, transfer_weights
 
 __all__ = [
     "build_model",
+    "set_feature_statistics",
     "set_word_vectors",
     "transfer_weights",
     "with_attention",

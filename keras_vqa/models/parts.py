@@ -129,8 +129,10 @@ class Parts:
     def regions(self) -> Tensor:
         """`(packs, images, regions, width)`, or without the regions axis if pooled."""
         regions = self.inputs["pooled" if self.sizes.vision == "pooled" else "regions"]
-        if self.sizes.normalize_regions:
-            regions = keras.layers.UnitNormalization(dtype="float32")(regions)
+        if self.sizes.scaling == "unit":
+            return keras.layers.UnitNormalization(dtype="float32")(regions)
+        if self.sizes.scaling == "standard":
+            return layers.Standardize(name="standardize")(regions)
         return regions
 
     def whole_image(self) -> Tensor:

@@ -1,13 +1,16 @@
-"""Starting weights: from GloVe, or from another run."""
+"""Starting weights: from GloVe, from the features, or from another run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
+from keras_vqa.features import FeatureSource
+from keras_vqa.layers import Standardize
 from keras_vqa.text import Vocabulary, tokenize
 
+_SAMPLED_VALUES = 2**24
 _WORD_LAYERS = ("words", "learned_words")
 _ANSWER_LAYERS = ("answers", "text_answers")
 
@@ -29,6 +32,19 @@ def set_word_vectors(
                 if found := [vectors[word] for word in tokenize(answer) if word in vectors]:
                     kernel[:, column] = np.mean(found, axis=0)
             layer.kernel.assign(kernel)
+
+
+def set_feature_statistics(
+    model: keras.Model, features: FeatureSource, image_ids: Sequence[str]
+) -> None:
+    """Fit `model.scaling=standard` to an even sample of the training images."""
+    for layer in model.layers:
+        if isinstance(layer, Standardize):
+            count = max(1, _SAMPLED_VALUES // features[image_ids[0]].regions.size)
+            sample = [features[name] for name in image_ids[:: 1 + len(image_ids) // count]]
+            layer.adapt(
+                np.vstack([x.pooled if "pooled" in model.input else x.regions for x in sample])
+            )
 
 
 def transfer_weights(

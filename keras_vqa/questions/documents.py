@@ -28,7 +28,9 @@ def read_bytes(path: PathLike) -> bytes:
 
 
 def decode(content: bytes, source: PathLike) -> str:
-    match = charset_normalizer.from_bytes(content, threshold=1.0, cp_isolation=_ENCODINGS).best()
+    matches = charset_normalizer.from_bytes(content, threshold=100, cp_isolation=_ENCODINGS)
+    # Valid UTF-8 is UTF-8, however odd its text looks.
+    match = min(matches, key=lambda m: "utf_8" not in m.could_be_from_charset, default=None)
     if match is None:
         raise InputError(f"{source} is not text. Save it as CSV (UTF-8), JSON or .xlsx.")
     if not match.encoding.startswith(("utf", "ascii")):

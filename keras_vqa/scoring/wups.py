@@ -70,7 +70,9 @@ def wu_palmer(first: str, second: str) -> float:
     """The best similarity over the two words' noun senses."""
     if first == second:
         return 1.0
-    return max((_sense_similarity(a, b) for a in _senses(first) for b in _senses(second)), default=0.0)
+    return max(
+        (_sense_similarity(a, b) for a in _senses(first) for b in _senses(second)), default=0.0
+    )
 
 
 def wups(prediction: str, truth: str, threshold: float) -> float:

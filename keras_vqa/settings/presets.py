@@ -31,7 +31,7 @@ def _enhanced(depth: int, paths: int, *taps: str) -> dict[str, Any]:
 
 
 _DEFAULT = {
-    "epochs": 30,
+    "epochs": 40,
     "min_batches": 20,
     "num_answers": 1000,
     "loss": "softmax",
@@ -42,9 +42,10 @@ _DEFAULT = {
     "encoder.structure": "srgcd",
     "model.attention_units": 128,
     "model.fusion_units": 512,
-    "model.normalize_regions": False,
+    "model.scaling": "none",
     "dropout.mode": "coherent",
     "dropout.rate": 0.3,
+    "siamese.output": 2,
     "optimizer.learning_rate": 2e-3,
     "optimizer.average_epochs": 2,
 }
@@ -60,7 +61,7 @@ _BOTTOM_UP_RELU = _resnet(101, 384, 6) | {
     "model.attention_units": 1024,
     "model.fusion_units": 1024,
     "model.classifier_units": 2048,
-    "model.normalize_regions": False,
+    "model.scaling": "none",
     "dropout.words": 0,
     "dropout.question": 0,
     "dropout.regions": 0,
@@ -97,7 +98,7 @@ _MUTAN = _resnet(152, 448, 14) | {
     "model.attention_units": 310,
     "model.fusion_units": 510,
     "model.glimpses": 2,
-    "model.normalize_regions": False,
+    "model.scaling": "none",
     "dropout.words": 0.25,
     "optimizer.learning_rate": 1e-4,
 }
@@ -110,7 +111,7 @@ _VISUAL7W = _resnet(101, 224, 7) | {
     "encoder.structure": "srgcd",
     "model.family": "choice-mlp",
     "model.classifier_units": 8192,
-    "model.normalize_regions": False,
+    "model.scaling": "none",
     "model.vision": "mean",
     "dropout.words": 0,
     "dropout.question": 0,

@@ -48,7 +48,7 @@ class ModelSettings:
     glimpses: int = _within(1, 1)
     two_branch: bool = False
     rank: int = _within(5, 1)
-    normalize_regions: bool = True
+    scaling: Literal["none", "unit", "standard"] = "unit"
     inputs: Literal["answer", "question", "all"] = "all"
     vision: Literal["attention", "mean", "pooled"] = "attention"
     attention_penalty: float = _within(0.0, 0)

@@ -1,0 +1,135 @@
+"""Questions a second, ours beside PyTorch's, on data in the shape of VQA v2.
+
+python benchmarks/against_pytorch.py [CASE...] [--scale N] [--device cuda]
+
+Ours is whole epochs of `keras-vqa train` from a feature store, and `Run.predict`. The first
+epoch, which compiles, is reported apart. PyTorch's batches are already on the device.
+"""
+
+import argparse
+import csv
+import itertools
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from workload import WIDTH, WORDS, command, timed, write_features, write_questions
+
+import keras_vqa
+from keras_vqa.cli.printing import print_table
+
+# Preset, changes, regions and questions in an epoch.
+CASES = {
+    "bottom-up-relu": ("bottom-up-relu", {}, 36, 8192),
+    "ungrouped": ("bottom-up-relu", {"questions_per_image": 1}, 36, 3584),
+    "bottom-up-enhanced": ("bottom-up-enhanced", {}, 36, 1024),
+    "mcb": ("mcb", {}, 49, 640),
+    "mutan": ("mutan", {}, 49, 1280),
+}
+
+
+def time_pytorch(case, device):
+    import torch
+    from torch_models import MODELS, training_step
+
+    name, _, regions, _ = CASES[case]
+    settings = keras_vqa.preset(name)
+    size, answers, limit = settings.batch_size, settings.num_answers, settings.words.limit
+    model = MODELS[name](settings, WORDS, answers, WIDTH).to(device)
+    batch = (
+        torch.randint(1, WORDS, (size, limit)),
+        torch.rand(size, regions, WIDTH),
+        torch.eye(answers)[:size],
+    )
+    tokens, features, targets = (tensor.to(device) for tensor in batch)
+
+    def rate(step):
+        marks = []
+        for count in (2, 200 if device == "cuda" else 4):  # Warm up, then measure.
+            for _ in range(count):
+                step()
+            torch.cuda.synchronize() if device == "cuda" else None
+            marks.append(time.perf_counter())
+        return count * size / (marks[1] - marks[0])
+
+    step = training_step(model, settings)
+    print(rate(lambda: step(tokens, features, targets)))
+    if case == "bottom-up-relu":
+        with (
+            torch.inference_mode(),
+            torch.autocast(device, torch.bfloat16, enabled=device == "cuda"),
+        ):
+            print(rate(lambda: model.eval()(tokens, features).argmax(1)))
+
+
+def time_prediction(folder, questions, store):
+    run, questions = keras_vqa.load(folder), keras_vqa.read_questions(questions)
+    seconds = []
+    for _ in range(2):  # The first pass compiles.
+        began = time.perf_counter()
+        run.predict(questions, features=store, top=1)
+        seconds.append(time.perf_counter() - began)
+    print(len(questions) / seconds[1])
+
+
+def time_waiting(folder, questions, notes, store):
+    """Seconds to assemble an epoch's batches: the most that training could wait for them."""
+    run, questions = keras_vqa.load(folder), keras_vqa.read_questions(questions, notes)
+    batches = keras_vqa.Batches(
+        questions, keras_vqa.FeatureStore(store), run.vocabulary, run.settings, True
+    )
+    began = time.perf_counter()
+    for step in range(len(batches)):
+        batches.batch(step)
+    print(time.perf_counter() - began)
+
+
+def apart(function, *arguments):
+    """Call one of the functions above in a process of its own, and read what it prints."""
+    return [
+        float(line) for line in timed(__file__, "--call", function.__name__, *arguments)[2].split()
+    ]
+
+
+def compare(case, scale, device, scratch):
+    name, changes, regions, total = CASES[case]
+    total, store, run = int(total * scale), scratch / "features.h5", scratch / case
+    questions, notes, images = write_questions(scratch, total, keras_vqa.preset(name).num_answers)
+    write_features(store, images, regions)
+    options = [f"--set={key}={value}" for key, value in (changes | {"validation_share": 0}).items()]
+    data = (questions, "--annotations", notes, "--features", store)
+    _, memory, _ = command("train", *data, "--out", run, "--preset", name, "--epochs", 3, *options)
+    first, *later = (float(row["seconds"]) for row in csv.DictReader((run / "history.csv").open()))
+    ours = [total / median(later)]
+    (assembly,) = apart(time_waiting, run, questions, notes, store)
+    if case == "bottom-up-relu":
+        ours += apart(time_prediction, run, questions, store)
+    details = {
+        "epoch s": median(later),
+        "compile s": first - median(later),
+        "data %": 100 * assembly / median(later),
+        "GB": memory,
+    }
+    for task, a, b in zip(
+        ("train", "predict"), ours, apart(time_pytorch, case, device), strict=False
+    ):
+        yield {"case": f"{case}, {task}", "ours": round(a), "PyTorch": round(b), "ratio": a / b} | (
+            details if task == "train" else {}
+        )
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--call"]:
+        sys.exit(globals()[sys.argv[2]](*sys.argv[3:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the epoch's size")
+    parser.add_argument("--device", default="cpu", help="PyTorch's device")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = (
+            compare(case, given.scale, given.device, Path(scratch)) for case in given.cases or CASES
+        )
+        print_table(list(itertools.chain.from_iterable(rows)))

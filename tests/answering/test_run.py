@@ -1,0 +1,144 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import keras_vqa
+from keras_vqa import InputError
+from keras_vqa.answering import Run
+from keras_vqa.answering.folder import RunFolder
+from keras_vqa.features.source import grid_boxes
+from keras_vqa.pictures import overlays
+from keras_vqa.questions import Question, QuestionSet
+from keras_vqa.training import prepare
+from keras_vqa.training.job import Job
+from tests.support import ROOT, tiny
+
+COLOUR = "What colour is the square?"
+
+
+def untrained(folder, questions, store, preset="default", **changes):
+    settings = keras_vqa.preset(preset).override(tiny(preset) | changes)
+    job = Job(prepare(questions, settings, features=store), settings)
+    RunFolder(folder).write_description(job.description)
+    return Run(folder, job.candidate)
+
+
+def test_a_moved_run_answers_as_it_predicts(photo_run, shapes, tmp_path):
+    run = keras_vqa.load(shutil.copytree(photo_run.folder.path, tmp_path / "moved"))
+    rankings = photo_run.predict(shapes / "questions.csv", images=shapes / "photos")
+    photo = shapes / "photos" / "photo2.png"
+    for given in (photo, Image.open(photo), photo.open("rb")):
+        answer = run.ask(given, COLOUR)
+        assert answer.answer == rankings[6][0].answer == "blue"
+        assert answer.score == pytest.approx(rankings[6][0].score, abs=1e-3)
+    assert answer.region_attention.sum() == pytest.approx(1)
+    assert answer._repr_png_().startswith(b"\x89PNG")
+    assert all(
+        run.ask(photo, text).answer for text in ("zebra?", "???", "これは何", "very " * 1500)
+    )
+    with pytest.raises(InputError, match="question is empty"):
+        run.ask(photo, " ")
+
+
+def test_an_open_ended_model_picks_among_choices(photo_run, shapes):
+    answer = photo_run.ask(shapes / "photos" / "photo2.png", COLOUR, ["mauve", "Red", "BLUE"])
+    assert [candidate.answer for candidate in answer.answers] == ["BLUE", "Red", "mauve"]
+    assert sum(candidate.score for candidate in answer.answers) == pytest.approx(1)
+
+
+def test_unknown_answers_count_as_wrong_and_the_dropout_gap_is_measured(photo_run, shapes):
+    questions = QuestionSet(
+        [
+            Question(n, "photo2", COLOUR, (a,))
+            for n, a in enumerate([" Blue", "teal", "navy", "sky"])
+        ]
+    )
+    scores = photo_run.evaluate(questions, images=shapes / "photos", dropout_gap=True)
+    assert (scores["accuracy"], scores["questions"]) == (25, 4)
+    assert scores["dropout_gap"] == 25 - scores["accuracy_with_dropout"]
+
+
+def test_features_from_another_encoder_are_refused(photo_run, shapes):
+    with pytest.raises(
+        InputError, match=r"needs local-\w+ .* at resolution 64.* holds imported test"
+    ):
+        photo_run.evaluate(shapes / "questions.csv", features=shapes / "features.h5")
+
+
+def test_choices_never_leak_by_position(shapes, tmp_path):
+    store, names = shapes / "features.h5", ["red", "green", "top left", "blue"]
+    run = untrained(tmp_path, shapes / "choices.csv", store, "visual7w-conv-att")
+    answers = [run.ask("photo1", COLOUR, order, store) for order in (names, names[::-1])]
+    assert answers[0].answers == answers[1].answers
+    assert [word for word, _ in answers[0].word_attention] == [
+        "what",
+        "colour",
+        "is",
+        "the",
+        "square",
+    ]
+    assert sum(weight for _, weight in answers[0].word_attention) == pytest.approx(1)
+    with pytest.raises(InputError, match="picks among choices"):
+        run.ask("photo1", COLOUR, features=store)
+
+    run.model.set_weights([0 * weight for weight in run.model.get_weights()])
+    tied = [Question(n, "photo1", f"Which is {n}?", ("red",), tuple(names)) for n in range(1000)]
+    tied += [Question(n, "photo1", "Many?", ("0",), tuple(map(str, range(n)))) for n in (2, 20)]
+    assert 21 < run.evaluate(QuestionSet(tied), features=store)["accuracy"] < 29
+    assert [len(r) for r in run.predict(QuestionSet(tied[-2:]), features=store, top=20)] == [2, 20]
+
+
+def test_an_ensemble_aligns_its_vocabularies(shapes, tmp_path):
+    store, runs = shapes / "features.h5", []
+    for name, answers in (("a", ["x", "x", "y"]), ("b", ["z", "z", "X"])):
+        questions = QuestionSet([Question(0, "photo1", "Hm?", (answer,)) for answer in answers])
+        runs.append(
+            untrained(tmp_path / name, questions, store, **{"encoder.depth": 0, "encoder.paths": 1})
+        )
+    first, second = (dict(run.predict(questions, features=store)[0]) for run in runs)
+    together = dict(keras_vqa.predict_together(runs, questions, features=store)[0])
+    expected = {"x": (first["x"] + second["X"]) / 2, "y": first["y"] / 2, "z": second["z"] / 2}
+    assert together == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("size", [(400, 100), (90, 300)])
+@pytest.mark.parametrize("shrink", [0, 0.02])  # A grid, and a detector's boxes.
+def test_attention_is_drawn_over_the_bright_region_at_any_aspect_ratio(size, shrink):
+    from keras_vqa.features.photos import photo_pixels
+
+    width, height = size
+    photo = Image.new("RGB", size)
+    photo.paste("white", (width * 3 // 4, height // 4, width, height // 2))
+    attention = photo_pixels(photo, 64).reshape(4, 16, 4, 16, 3).mean(axis=(1, 3, 4)).reshape(16, 1)
+    boxes = grid_boxes(4, 4) + shrink * np.array([1, 1, -1, -1])
+    (drawn,) = overlays(Image.new("RGB", size, "grey"), boxes, attention)
+    light = np.asarray(drawn.convert("L"), float)
+    rows, columns = np.nonzero(light > (light.max() + light.min()) / 2)
+    assert (columns.mean() / width, rows.mean() / height) == pytest.approx((7 / 8, 3 / 8), abs=0.03)
+
+
+def test_files_of_format_version_1_give_their_recorded_answers(tmp_path):
+    folder = ROOT / "tests" / "format_1"
+    for name, expected in json.loads((folder / "answers.json").read_text()).items():
+        answer = keras_vqa.load(folder / name).ask(
+            "photo6", COLOUR, expected["choices"], folder / "features.h5"
+        )
+        assert dict(answer.answers) == pytest.approx(expected["answers"], abs=1e-4)
+    newer = shutil.copytree(folder / name, tmp_path / "run") / "run.json"
+    newer.write_text(json.dumps(json.loads(newer.read_text()) | {"format_version": 2}))
+    with pytest.raises(InputError, match="Upgrade keras-vqa"):
+        keras_vqa.load(newer.parent)
+
+
+def test_a_run_folder_cannot_bring_code(tmp_path):
+    import keras
+
+    folder = shutil.copytree(ROOT / "tests" / "format_1" / "default", tmp_path / "run")
+    keras.Sequential([keras.Input((1,)), keras.layers.Lambda(lambda x: x)]).save(
+        folder / "model.keras"
+    )
+    with pytest.raises(InputError, match=r"cannot be loaded.*Lambda"):
+        keras_vqa.load(folder)

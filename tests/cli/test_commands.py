@@ -1,0 +1,94 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from keras_vqa.cli import app
+from tests.support import python, tiny
+
+
+def command(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_starting_loads_no_back_end():
+    script = "import sys, keras_vqa.cli; keras_vqa.score; print({'keras', 'tensorflow', 'jax'} & set(sys.modules))"
+    assert python("-c", script).stdout.strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train", "nope.csv", "--images", ".", "--out", "run"], "nope.csv cannot be read"),
+        (["train", "nope.csv", "--out", "run", "--set", "epoch=3"], "Did you mean epochs"),
+        (["ask", "nowhere", "a.jpg", "What?"], "nowhere is not a run folder"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_no_start_up_noise(tmp_path, arguments, message):
+    result = python(
+        "-m",
+        "keras_vqa",
+        *arguments,
+        check=False,
+        cwd=tmp_path,
+        environment={"TF_CPP_MIN_LOG_LEVEL": "0"},
+    )
+    assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (1, "", 1)
+    assert message in result.stderr
+
+
+def test_from_photos_to_a_scored_submission(shapes, encoder_folder, tmp_path):
+    table, store, run = shapes / "questions.csv", tmp_path / "f.h5", tmp_path / "run"
+    assert "32 images" in command(
+        "extract",
+        shapes / "photos",
+        "--out",
+        store,
+        "--backbone",
+        encoder_folder,
+        "--resolution",
+        64,
+    )
+    (tmp_path / "s.json").write_text(json.dumps(tiny("default") | {"model.scaling": "standard"}))
+    command(
+        "train",
+        table,
+        "--features",
+        store,
+        "--out",
+        run,
+        "--settings",
+        tmp_path / "s.json",
+        "--val",
+        table,
+        "--epochs",
+        20,
+        "--seed",
+        3,
+        "--set",
+        "encoder.depth=1",
+        "--tensorboard",
+    )
+    assert list(run.glob("tensorboard/validation/events*"))
+    scores = json.loads(command("evaluate", run, table, "--images", shapes / "photos", "--json"))
+    assert scores["accuracy"] == json.loads((run / "scores.json").read_text())["accuracy"] > 50
+    command("predict", run, table, "--features", store, "--out", tmp_path / "r.json", "--with", run)
+    assert json.loads(command("score", tmp_path / "r.json", table, "--json")) == scores
+    asked = command(
+        "ask",
+        run,
+        shapes / "photos" / "photo1.png",
+        "What colour is the square?",
+        "--choice",
+        "red",
+        "--choice",
+        "green",
+        "--picture",
+        tmp_path / "p.png",
+        "--json",
+    )
+    assert [entry["answer"] for entry in json.loads(asked)["answers"]] == ["green", "red"]
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+    assert json.loads(command("presets", "mcb", "--json"))["model.fusion_units"] == 16000

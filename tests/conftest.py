@@ -1,0 +1,93 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests import support
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("KERAS_VQA_DATA", support.ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("DAQUAR, VQA and VQA-RAD are not here: set KERAS_VQA_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """Makes a folder once, for all the test processes."""
+    import filelock
+
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def make(name, fill):
+        with filelock.FileLock(base / f"{name}.lock"):
+            if not (base / f"{name}.done").exists():
+                (base / name).mkdir(exist_ok=True)
+                fill(base / name)
+                (base / f"{name}.done").touch()
+        return base / name
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def shapes(once):
+    """A folder with photos/, questions.csv, choices.csv and features.h5."""
+    return once("shapes", support.write_shapes)
+
+
+@pytest.fixture(scope="session")
+def encoder_folder(once):
+    return once("encoder", support.write_tiny_encoder)
+
+
+@pytest.fixture(scope="session")
+def photo_run(once, shapes, encoder_folder):
+    """A run trained on photos."""
+    import keras_vqa
+
+    def train(folder):
+        changes = {
+            "backbone.name": str(encoder_folder),
+            "backbone.resolution": 64,
+            "epochs": 30,
+            "model.scaling": "standard",
+        }
+        changes = support.tiny("default") | changes | {"validation_share": 0.2}
+        keras_vqa.train(
+            shapes / "questions.csv", images=shapes / "photos", out=folder, settings=changes
+        )
+
+    return keras_vqa.load(once("photo-run", train))
+
+
+@pytest.fixture
+def page():
+    """A phone-sized page in headless Chromium, on which no script may fail or raise a dialog."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        opened, trouble = browser.new_page(viewport={"width": 360, "height": 720}), []
+        opened.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        opened.on("pageerror", lambda error: trouble.append(error))
+        yield opened
+        browser.close()
+    assert trouble == []

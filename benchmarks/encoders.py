@@ -33,7 +33,8 @@ if name.startswith("timm/"):
         return cells, cells.mean(1)
 else:
     import transformers
-    model, given = transformers.AutoModel.from_pretrained(name), transformers.AutoImageProcessor.from_pretrained(name)
+    model = transformers.AutoModel.from_pretrained(name)
+    given = transformers.AutoImageProcessor.from_pretrained(name)
     mean, std = given.image_mean, given.image_std
     def encode(x):
         tokens = model(x).last_hidden_state
@@ -44,7 +45,8 @@ with torch.inference_mode():
     began = time.perf_counter()
     for _ in range({REPEATS}):
         encode(x)
-np.savez(folder + "/reference.npz", regions=regions, pooled=pooled, seconds=time.perf_counter() - began)
+seconds = time.perf_counter() - began
+np.savez(folder + "/reference.npz", regions=regions, pooled=pooled, seconds=seconds)
 """
 
 

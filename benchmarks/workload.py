@@ -12,8 +12,8 @@ import numpy as np
 
 from keras_vqa.features import EncoderId, ImageFeatures, write_store
 
-# Percent of VQA v2's questions with 3, 4, ... 14 or more words.
-LENGTH_SHARES = np.array([3.4, 12.6, 26.0, 21.9, 14.6, 9.6, 5.0, 2.9, 1.6, 1.0, 0.6, 0.8])
+# Percent of 48,061 real VQA v2 questions with 3, 4, ... 14 or more words.
+LENGTH_SHARES = np.array([3.1, 11.4, 25.7, 19.3, 19.7, 10.0, 5.1, 2.7, 1.4, 0.7, 0.4, 0.5])
 WIDTH, WORDS = 2048, 13_000
 
 
@@ -68,6 +68,12 @@ def write_features(path, images, regions=36, width=WIDTH):
     return write_store(path, entries, EncoderId("benchmark"))
 
 
+def private_memory(pid):
+    """GB that a process holds apart from mapped files, on Linux."""
+    _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE") / 1e9
+
+
 def timed(*arguments):
     """Run Python. Returns seconds, peak private memory in GB, and what it printed."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
@@ -76,16 +82,13 @@ def timed(*arguments):
             [sys.executable, *map(str, arguments)], stdout=output, stderr=errors
         )
         while process.poll() is None:
-            _, resident, shared, *_ = map(
-                int, Path(f"/proc/{process.pid}/statm").read_text().split()
-            )
-            peak = max(peak, (resident - shared) * os.sysconf("SC_PAGE_SIZE"))
+            peak = max(peak, private_memory(process.pid))
             time.sleep(0.02)
         seconds = time.perf_counter() - began
         output.seek(0), errors.seek(0)
         if process.returncode:
             raise RuntimeError(errors.read())
-        return seconds, peak / 1e9, output.read()
+        return seconds, peak, output.read()
 
 
 def command(*arguments):

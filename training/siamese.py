@@ -32,7 +32,11 @@ class SiameseModel(keras.Model):
     ) -> None:
         super().__init__(**({"dtype": model.dtype_policy} | kwargs))
         is_dict = isinstance(siamese_weight, Mapping)
-        weights = dict(siamese_weight) if is_dict else {OUTPUT: siamese_weight}  # type: ignore[arg-type]
+        weights = (
+            dict(siamese_weight)
+            if isinstance(siamese_weight, Mapping)
+            else {OUTPUT: siamese_weight}
+        )
         if not weights or min(weights.values()) < 0:
             raise ValueError(f"`siamese_weight` must not be negative or empty. Received: {weights}")
         self.model = model

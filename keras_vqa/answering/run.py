@@ -91,7 +91,7 @@ class Run:
             return self._encode(photo)
         if not Path(photo).is_file():
             raise InputError(f"The photo {photo} does not exist.")
-        return self._remembered(file_digest(Path(photo)), photo)
+        return self._remembered(file_digest(Path(photo)), Path(photo))
 
     def _encode(self, photo: Photo) -> ImageFeatures:
         identity = self.description.encoder

@@ -57,6 +57,8 @@ def _load(preset: str, resolution: int) -> tuple[keras.Model, Any, Any]:
     shape = (resolution, resolution, 3)
     try:
         backbone = keras_hub.models.Backbone.from_preset(preset, image_shape=shape, dtype="float32")
+        if isinstance(backbone, keras_hub.models.DINOV2Backbone):
+            _resize_positions(backbone.embeddings)
         converter = keras_hub.layers.ImageConverter.from_preset(preset)
         if converter is not None:
             return backbone, converter.scale or 1.0, converter.offset or 0.0
@@ -69,6 +71,26 @@ def _load(preset: str, resolution: int) -> tuple[keras.Model, Any, Any]:
             "An encoder is downloaded on first use."
         ) from error
     return backbone, (1 / (255 * std)).tolist(), (-mean / std).tolist()
+
+
+def _resize_positions(embeddings: Any) -> None:
+    """Resize DINOv2's position embeddings with the cubic kernel that it was trained with.
+
+    keras-hub uses another, which moves the features by about 2%.
+    """
+    given, resized = (
+        embeddings.position_embeddings.numpy()[0],
+        embeddings.interpolated_position_embeddings,
+    )
+    old, new = math.isqrt(len(given) - 1), math.isqrt(resized.shape[1] - 1)
+    if embeddings.antialias_in_interpolation or old == new:
+        return
+    centres = (np.arange(new) + 0.5) * old / new - 0.5
+    taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
+    x = np.abs(centres[:, None] - taps)
+    cubic = np.where(x <= 1, (1.25 * x - 2.25) * x**2 + 1, -0.75 * (((x - 5) * x + 8) * x - 4))
+    shares = np.einsum("nt,nto->no", cubic, np.eye(old)[taps.clip(0, old - 1)])
+    resized.assign(np.vstack([given[:1], np.kron(shares, shares) @ given[1:]])[None])
 
 
 def _published_statistics(preset: str) -> tuple[np.ndarray, np.ndarray]:

@@ -96,7 +96,8 @@ def write_store(
         except InputError:
             raise InputError(f"{path} exists and is not a store. Choose another name.") from None
     with replacing(path) as temporary, h5py.File(temporary, "w", rdcc_nbytes=0) as file:
-        offsets, ids, waiting, width = [0], {}, [], 0
+        ids: dict[str, None] = {}
+        offsets, waiting, width = [0], [], 0
         for image_id, image in images:
             width = width or image.regions.shape[1]
             if str(image_id) in ids:

@@ -25,7 +25,8 @@ def gated_tanh(parts: Parts) -> Tensor:
     fusion, vision, question = fusion_of(layers.GatedProductFusion, sizes.fusion_units, vision)
     fused = tap("fusion", fusion(vision, question))
     if not sizes.two_branch:
-        return _classify(parts, masks.gated_tanh(sizes.classifier_units, fused))
+        units = sizes.classifier_units
+        return _classify(parts, masks.gated_tanh(units, fused) if units else fused)
     text = _classify(parts, masks.gated_tanh(parts.settings.words.width, fused), "text_answers")
     return text + _classify(parts, masks.gated_tanh(parts.regions.shape[-1], fused))
 
@@ -44,7 +45,8 @@ def relu(parts: Parts) -> Tensor:
         vision = parts.whole_image()
     fusion = layers.ReluProductFusion(sizes.fusion_units)
     fused = tap("fusion", fusion(masks(vision, "regions"), masks(parts.question, "question")))
-    hidden = layers.WeightNormDense(sizes.classifier_units, "relu")(fused)
+    units = sizes.classifier_units
+    hidden = layers.WeightNormDense(units, "relu")(fused) if units else fused
     return _classify(parts, hidden, kind=layers.WeightNormDense)
 
 
@@ -93,4 +95,9 @@ def _classify(
     count = len(parts.vocabulary.answers)
     # Sigmoids that all start at one half saturate every hidden unit on their way down.
     prior = -math.log(count) if name == "answers" and parts.settings.loss == "sigmoid" else 0.0
-    return kind(count, initial_bias=prior, name=name)(parts.masks(hidden))
+    masks = parts.masks
+    hidden = masks(hidden)
+    if parts.sizes.shortcuts and name == "answers":
+        alone = masks(parts.vision, "regions"), masks(parts.question, "question")
+        hidden = ops.concatenate([hidden, *alone], axis=-1)
+    return kind(count, initial_bias=prior, name=name)(hidden)

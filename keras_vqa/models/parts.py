@@ -110,10 +110,13 @@ class Parts:
         """`(packs, questions, width)`."""
         encoder = self.settings.encoder
         if encoder.depth == 0:
-            return tap("question", self.pool_words("mean", self.masks(self.words, "words")))
+            how = "mean" if encoder.pooling == "last" else encoder.pooling
+            return tap("question", self.pool_words(how, self.masks(self.words, "words")))
         if encoder.structure != "joined":
-            return tap("question", self.pool_words("last", self.word_states[0]))
-        lasts = [self.pool_words("last", self.masks(s, "question")) for s in self.word_states]
+            return tap("question", self.pool_words(encoder.pooling, self.word_states[0]))
+        lasts = [
+            self.pool_words(encoder.pooling, self.masks(s, "question")) for s in self.word_states
+        ]
         return self.masks.mark_dropped(tap("question", ops.concatenate(lasts, axis=-1)))
 
     @cached_property
@@ -140,7 +143,8 @@ class Parts:
         image = self.regions
         if self.sizes.vision == "mean":
             image = layers.MaskedMean()(image, self.inputs["region_mask"])
-        return tap("vision", layers.SpreadImages()(image, self.image_index))
+        self.vision = tap("vision", layers.SpreadImages()(image, self.image_index))
+        return self.vision
 
     def attend(self, fusion: layers.Fusion, keys: Tensor, query: Tensor, **options: Any) -> Tensor:
         """The regions, averaged by how well their `keys` match the `query`."""
@@ -156,5 +160,5 @@ class Parts:
         pools_dropped = self.settings.dropout.pool_dropped_regions
         values = masks(self.regions, "regions") if pools_dropped else self.regions
         vision = attention(keys, query, self.inputs["region_mask"], self.image_index, values)[0]
-        vision = tap("vision", vision)
-        return masks.mark_dropped(vision) if pools_dropped else vision
+        self.vision = tap("vision", vision)
+        return masks.mark_dropped(self.vision) if pools_dropped else self.vision

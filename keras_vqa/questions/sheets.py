@@ -17,15 +17,13 @@ _ROWS_ABOVE_HEADER = 50
 
 
 def delimited_rows(text: str, columns: Columns, source: str) -> list[Row]:
-    starts = {}
     for delimiter in ",;\t|":
         reader = csv.reader(
             io.StringIO(text[: 2**16], newline=""), delimiter=delimiter, skipinitialspace=True
         )
-        starts[delimiter] = list(islice(reader, _ROWS_ABOVE_HEADER))
-        if any(map(columns.is_header, starts[delimiter])):
+        if any(map(columns.is_header, islice(reader, _ROWS_ABOVE_HEADER))):
             return _under_header(_cells(text, delimiter, source), columns, source)
-    raise no_header(max((row for rows in starts.values() for row in rows[:1]), key=len), source)
+    raise no_header(text[:200].splitlines()[:1], source)
 
 
 def _cells(text: str, delimiter: str, source: str) -> Iterator[list[str]]:

@@ -37,6 +37,7 @@ class EncoderSettings:
     depth: int = _within(1, 0)
     paths: int = _within(1, 1)
     structure: Literal["ssg", "srg", "srgd", "srgcd", "joined"] = "ssg"
+    pooling: Literal["last", "sum"] = "last"
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,10 @@ class ModelSettings:
     family: Literal["gated-tanh", "relu", "mcb", "mutan", "choice-mlp"] = "gated-tanh"
     attention_units: int = _within(512, 1)
     fusion_units: int = _within(512, 1)
-    classifier_units: int = _within(512, 1)
+    classifier_units: int = _within(512, 0)
     glimpses: int = _within(1, 1)
     two_branch: bool = False
+    shortcuts: bool = False
     rank: int = _within(5, 1)
     scaling: Literal["none", "unit", "standard"] = "unit"
     inputs: Literal["answer", "question", "all"] = "all"
@@ -127,6 +129,8 @@ class Settings:
         """Refuse settings that contradict each other."""
         if not self.scores_choices and (self.model.inputs == "answer" or self.model.tag_width):
             raise InputError("`model.inputs=answer` and `model.tag_width` need a visual7w preset.")
+        if self.scores_choices and not self.model.classifier_units:
+            raise InputError("A multiple-choice model needs `model.classifier_units` above 0.")
         if self.encoder.depth == 0 and self.encoder.paths > 1:
             raise InputError("`encoder.paths` needs `encoder.depth` of at least 1.")
         if self.words.per_path and self.encoder.structure == "joined" and self.encoder.paths > 1:

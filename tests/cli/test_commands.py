@@ -14,7 +14,8 @@ def command(*arguments):
 
 
 def test_starting_loads_no_back_end():
-    script = "import sys, keras_vqa.cli; keras_vqa.score; print({'keras', 'tensorflow', 'jax'} & set(sys.modules))"
+    script = "import sys, keras_vqa.cli; keras_vqa.score\n"
+    script += "print({'keras', 'tensorflow', 'jax'} & set(sys.modules))"
     assert python("-c", script).stdout.strip() == "set()"
 
 

@@ -102,7 +102,8 @@ import tensorflow as tf
 serve = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
 photos = [open(path, "rb").read() for path in sys.argv[2:]]
 for count in (1, 3):
-    out = serve(image=tf.constant(photos[:count]), question=tf.constant(["What COLOUR is the square?"] * count))
+    questions = tf.constant(["What COLOUR is the square?"] * count)
+    out = serve(image=tf.constant(photos[:count]), question=questions)
 try:
     serve(image=tf.constant(photos[:1]), question=tf.constant([" "]))
 except tf.errors.InvalidArgumentError:

@@ -121,3 +121,14 @@ def test_standardize_takes_the_statistics_of_its_sample():
     close(layer(rows), rows)
     layer.adapt(rows)
     close(layer(np.array([[7, 6]], "float32")), [[4 / np.sqrt(4.02), 1 / np.sqrt(0.02)]])
+
+
+@pytest.mark.parametrize(
+    ("how", "expected"), [("last", [2, 6]), ("mean", [2, 4]), ("sum", [2, 4 * 3**0.5])]
+)
+def test_words_are_pooled_by_question(how, expected):
+    words, owners = np.array([1, 5, 6, 2, 9], "float32"), np.array([[[1, 1, 1, 0, -1]]], "int32")
+    pooled = layers.PoolWords(how)(
+        words.reshape(1, 1, 5, 1), owners, np.array([[0, 0, -1]], "int32")
+    )
+    close(pooled[0, :, 0], [*expected, 0])

@@ -43,7 +43,8 @@ def features(folder, names):
 
 
 def test_daquar_loses_every_image_id_in_both_forms(tmp_path):
-    pairs = "what is on the desk in the image3 ?\nbook, tape_dispenser\nwhat is in th eimage9 near the wall of image9 ?\n2"
+    pairs = "what is on the desk in the image3 ?\nbook, tape_dispenser\n"
+    pairs += "what is in th eimage9 near the wall of image9 ?\n2"
     triples = (
         "what is on the desk ?\nbook, tape_dispenser\nimage3\nwhat is near the wall ?\n2\nimage9\n"
     )

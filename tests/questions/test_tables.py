@@ -104,7 +104,9 @@ def test_any_text_survives_a_table(tmp_path_factory, rows, delimiter):
 
 
 def test_optional_columns(tmp_path):
-    text = "qid,img,prompt,answers,options,split,type\nq1,a,Hm?,red|Red,red|blue|green,train,colour\n7,b,So?,B,\"['x', 'y']\",Valid,other\n"
+    text = "qid,img,prompt,answers,options,split,type\n"
+    text += "q1,a,Hm?,red|Red,red|blue|green,train,colour\n"
+    text += "7,b,So?,B,\"['x', 'y']\",Valid,other\n"
     first, second = read(tmp_path, text)
     assert (first.id, first.answers, set(first.choices)) == (
         "q1",
@@ -125,7 +127,7 @@ def test_lettered_choices_and_numbered_answers(tmp_path):
 
 def test_unusual_columns_are_mapped(tmp_path):
     text = table(header=("Bild", "Frage", "Antwort"))
-    with pytest.raises(InputError, match=r"Bild, Frage.*--column"):
+    with pytest.raises(InputError, match=r"Bild,Frage.*--column"):
         read(tmp_path, text)
     columns = {"image": "Bild", "question": "Frage", "answer": "Antwort"}
     assert triples(read(tmp_path, text, columns=columns)) == ROWS

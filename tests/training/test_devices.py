@@ -40,12 +40,14 @@ print("writer" if run else "helper")
 # Equal rows on two replicas: the gradient of their difference is zero only under equal masks.
 devices = open_devices(keras_vqa.Settings().override({"devices": "all"}))
 with devices.building():
-    model = keras.Sequential([keras.Input((64,)), CoherentDropout(0.5, seed=0), keras.layers.Dense(1, kernel_initializer="zeros")])
+    dense = keras.layers.Dense(1, kernel_initializer="zeros")
+    model = keras.Sequential([keras.Input((64,)), CoherentDropout(0.5, seed=0), dense])
     model.compile("sgd", lambda y, z: y * z)
 x, y = np.ones((2, 64), "float32"), np.array([[1.0], [-1.0]], "float32")
 part = slice(devices.shard[0], None, devices.shard[1])
+dataset = keras_vqa.batches.serving.serve(lambda _: (x[part], y[part]), 1)
 with devices.fitting(model):
-    model.fit(keras_vqa.batches.serving.serve(lambda _: (x[part], y[part]), 1), verbose=0, shuffle=False)
+    model.fit(dataset, verbose=0, shuffle=False)
 print(devices.replicas, np.count_nonzero(model.get_weights()[0]))
 """
 

@@ -51,7 +51,7 @@ def import_features(
                             f"it has {kind} features {image.regions.shape[1]} wide, after "
                             f"{shape[0]} features {shape[1]}"
                         )
-                    checksum = zlib.crc32(image.pooled)
+                    checksum = zlib.crc32(image.pooled.tobytes())
                     place, first = seen.setdefault(entry.image_id, (entry.place, checksum))
                     if first != checksum:
                         raise ValueError(f"{place} has other features for the same image")

@@ -1,6 +1,7 @@
 """The command line. It only parses and prints; each command imports what it needs when run."""
 
 import faulthandler
+import io
 import logging
 import os
 import signal
@@ -45,6 +46,8 @@ for command in (
 def main() -> None:
     debugging = bool(os.environ.get("KERAS_VQA_DEBUG"))
     keep_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For a console without Unicode.
     if not debugging:
         _silence_libraries()
     signal.signal(signal.SIGINT, _interrupted)

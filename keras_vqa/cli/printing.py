@@ -6,7 +6,7 @@ from typing import Any
 
 
 def print_json(content: Any) -> None:
-    print(json.dumps(content, indent=2, ensure_ascii=False))
+    print(json.dumps(content, indent=2))
 
 
 def print_scores(scores: Mapping[str, Any], as_json: bool = False, indent: str = "") -> None:

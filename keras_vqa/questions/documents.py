@@ -40,9 +40,9 @@ def decode(content: bytes, source: PathLike) -> str:
 
 def parse_json(text: str, source: PathLike) -> Any:
     """A JSON document, or the list of the records in JSON Lines."""
-    # Decimals stay as typed, and pandas' NaN is an empty cell.
+    # Decimals stay as typed. pandas writes 12 as 12.0, and an empty cell as NaN.
     decoder = json.JSONDecoder(
-        object_hook=compact_vote, parse_float=str, parse_constant=lambda _: None
+        object_hook=compact_vote, parse_float=lambda number: number.removesuffix(".0"), parse_constant=lambda _: None
     )
     documents, position = [], 0
     try:

@@ -49,10 +49,11 @@ def default_split(questions: QuestionSet, *preferred: str) -> QuestionSet:
     if len(present) < 2:
         return questions
     for name in preferred:
-        if name in present:
+        # A misspelt split must not drop its rows unnoticed.
+        if name in present and set(present) <= set(_ALIASES.values()):
             note(f"Using the {name} split of {questions.source}. --split chooses another.")
             return select_split(questions, name)
-    raise InputError(f"{questions.source} has the splits {listing(present)}. Choose with --split.")
+    raise InputError(f"{questions.source} has the splits {listing(present)}. Name them train, val and test, or choose with --split.")
 
 
 def hold_out(

@@ -31,7 +31,7 @@ def _enhanced(depth: int, paths: int, *taps: str) -> dict[str, Any]:
 
 
 _DEFAULT = {
-    "epochs": 40,
+    "epochs": 16,
     "min_batches": 20,
     "num_answers": 1000,
     "loss": "softmax",
@@ -42,14 +42,14 @@ _DEFAULT = {
     "encoder.structure": "srgcd",
     "encoder.pooling": "sum",
     "model.attention_units": 128,
-    "model.fusion_units": 512,
+    "model.fusion_units": 1024,
     "model.classifier_units": 0,
     "model.shortcuts": True,
     "model.scaling": "standard",
     "dropout.mode": "coherent",
     "dropout.rate": 0.3,
     "dropout.regions": 0.6,
-    "siamese.output": 2,
+    "siamese.output": 3,
     "optimizer.learning_rate": 3e-3,
     "optimizer.average_epochs": 2,
 }

@@ -10,9 +10,9 @@ from keras_vqa.console import note
 from keras_vqa.errors import InputError
 from keras_vqa.features import EncoderId, Features, FeatureSource, Images, open_features
 from keras_vqa.files import PathLike
-from keras_vqa.questions import QuestionSet, hold_out, select_split
+from keras_vqa.questions import QuestionSet, hold_out
 from keras_vqa.questions.reading import Questions, as_questions
-from keras_vqa.questions.splits import default_split, split_names
+from keras_vqa.questions.splits import default_split, training_splits
 from keras_vqa.scoring import SCORERS
 from keras_vqa.settings import Settings
 from keras_vqa.text import read_glove, tokenize
@@ -52,6 +52,7 @@ def prepare(
     *,
     images: Images = None,
     features: Features = None,
+    split: str | None = None,
     validation: Questions | None = None,
     glove: PathLike | None = None,
     encoder: EncoderId | None = None,
@@ -59,15 +60,12 @@ def prepare(
     """Split the questions, find or extract every image's features, and read the word vectors.
 
     Without `validation`, a file's own val split is used, or else `settings.validation_share` of
-    the photos. A test split is never read.
+    the photos. A test split is read only if `split` names it.
     """
     everything = as_questions(questions)
-    train = default_split(everything, "train")
-    held: QuestionSet | None = None
+    train, held = training_splits(everything, split)
     if validation is not None:
         held = default_split(as_questions(validation), "val")
-    elif train is not everything and "val" in split_names(everything):
-        held = select_split(everything, "val")
     extra = [question for question in train if question.is_extra]
     train = train.holding(question for question in train if not question.is_extra)
     if not train:

@@ -30,6 +30,7 @@ def train(
     features: Features = None,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    split: str | None = None,
     validation: Questions | None = None,
     glove: PathLike | None = None,
     init_from: PathLike | None = None,
@@ -41,6 +42,7 @@ def train(
     Args:
         preset: By default `default`, or the settings of `init_from`.
         settings: Changes to the preset, such as `{"epochs": 10, "dropout.rate": 0.3}`.
+        split: The file's split to train on, or several, as in `"train+val"`.
         validation: Questions to choose the best epoch on; see `prepare`.
         glove: Pretrained word vectors in GloVe's text format.
         init_from: A run whose weights to start from, matching words and answers by name.
@@ -60,6 +62,7 @@ def train(
         chosen,
         images=images,
         features=features,
+        split=split,
         validation=validation,
         glove=glove,
         encoder=source.description.encoder if source else None,

@@ -61,7 +61,8 @@ def main() -> None:
 
 
 def _interrupted(*_: object) -> None:
-    note("\nStopped. Finished epochs and photos are saved: run the same command again to go on.")
+    if {"demo", "extract", "train", "tune", "ablate"}.intersection(sys.argv[1:2]):
+        note("\nFinished epochs and photos are saved. Run the same command again to go on.")
     sys.exit(128 + signal.SIGINT)
 
 

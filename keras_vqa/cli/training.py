@@ -52,19 +52,16 @@ def train(
     """Train a model. The same command again goes on from the last finished epoch."""
     changes = o.changes(settings, assignments, epochs=epochs, seed=seed)
     preset_settings(preset or "default").override(changes)  # A typo should not wait for Keras.
-    questions = o.read(data, annotations, split, column)
-    validation = o.read(val, val_annotations, None, column) if val else None
+    questions = o.read(data, annotations, None, column)
+    sources = _sources(split, column, images, features, val, val_annotations, glove)
     import keras
 
     run = keras_vqa.train(
         questions,
         out=out,
-        images=images,
-        features=features,
+        **sources,
         preset=preset,
         settings=changes,
-        validation=validation,
-        glove=glove,
         init_from=init_from,
         callbacks=[keras.callbacks.TensorBoard(out / "tensorboard", write_graph=False)]
         if tensorboard
@@ -100,15 +97,13 @@ def tune(
     """Search for the settings that do best on validation data."""
     changes = o.changes(None, assignments, epochs=epochs, seed=seed)
     settings = preset_settings(preset or "default").override(changes)
-    questions = o.read(data, annotations, split, column)
-    validation = o.read(val, val_annotations, None, column) if val else None
+    questions = o.read(data, annotations, None, column)
+    sources = _sources(split, column, images, features, val, val_annotations, glove)
     from keras_vqa.training import prepare, tuning
 
     # A setting that the user has fixed stays out of the default space.
     space = _space(vary) or {k: v for k, v in tuning.DEFAULT_SPACE.items() if k not in changes}
-    ready = prepare(
-        questions, settings, images=images, features=features, validation=validation, glove=glove
-    )
+    ready = prepare(questions, settings, **sources)
     print_json(tuning.tune(ready, settings, out, space, search, trials))
     note(f"Train with these by adding: --settings {out / 'best.json'}")
 
@@ -144,11 +139,9 @@ def ablate(
     settings = preset_settings(preset or (STUDIES[study].preset if study else "default"))
     settings = settings.override(o.changes(None, assignments, epochs=epochs))
     variants = STUDIES[study].variants if study else ablation.grid(_space(vary), settings)
-    questions = o.read(data, annotations, split, column)
-    validation = o.read(val, val_annotations, None, column) if val else None
-    ready = prepare(
-        questions, settings, images=images, features=features, validation=validation, glove=glove
-    )
+    questions = o.read(data, annotations, None, column)
+    sources = _sources(split, column, images, features, val, val_annotations, glove)
+    ready = prepare(questions, settings, **sources)
     scored = None
     if test:
         held = default_split(o.read(test, test_annotations, None, column), "test")
@@ -174,3 +167,23 @@ def _space(vary: list[str] | None) -> Any:
     from keras_vqa.training.spaces import parse_space
 
     return parse_space(parse_assignments(vary or (), "--vary"))
+
+
+def _sources(
+    split: str | None,
+    column: Any,
+    images: Any,
+    features: Any,
+    val: Any,
+    val_annotations: Any,
+    glove: Any,
+) -> dict[str, Any]:
+    """The arguments that `train` and `prepare` share."""
+    validation = o.read(val, val_annotations, None, column) if val else None
+    return {
+        "split": split,
+        "images": images,
+        "features": features,
+        "validation": validation,
+        "glove": glove,
+    }

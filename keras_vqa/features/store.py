@@ -140,7 +140,7 @@ def _append(file: h5py.File, images: list[ImageFeatures]) -> None:
         rows = np.vstack([getattr(image, name) for image in images], dtype=dtype)
         width = rows.shape[1]
         if name not in file:
-            chunk = (max(1, _CHUNK_BYTES // rows[0].nbytes), width)
+            chunk = (min(len(rows), 1 + _CHUNK_BYTES // rows[0].nbytes), width)
             file.create_dataset(name, (0, width), dtype, maxshape=(None, width), chunks=chunk)
         array = file[name]
         array.resize(len(array) + len(rows), axis=0)

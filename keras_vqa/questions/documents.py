@@ -42,7 +42,9 @@ def parse_json(text: str, source: PathLike) -> Any:
     """A JSON document, or the list of the records in JSON Lines."""
     # Decimals stay as typed. pandas writes 12 as 12.0, and an empty cell as NaN.
     decoder = json.JSONDecoder(
-        object_hook=compact_vote, parse_float=lambda number: number.removesuffix(".0"), parse_constant=lambda _: None
+        object_hook=compact_vote,
+        parse_float=lambda number: number.removesuffix(".0"),
+        parse_constant=lambda _: None,
     )
     documents, position = [], 0
     try:

@@ -23,6 +23,10 @@ def _name(split: str) -> str:
     return _ALIASES.get(split.strip().lower(), split.strip().lower())
 
 
+def _names(splits: str) -> set[str]:
+    return {_name(part) for part in re.split("[+,]", splits)}
+
+
 def split_names(questions: QuestionSet) -> list[str]:
     """The distinct splits; a file without any gives none."""
     return sorted({_name(split) for split in {question.split for question in questions}} - {""})
@@ -33,7 +37,7 @@ def select_split(questions: QuestionSet, split: str) -> QuestionSet:
 
     They come back without a split, so that nothing later chooses among them again.
     """
-    wanted, present = {_name(part) for part in re.split("[+,]", split)}, split_names(questions)
+    wanted, present = _names(split), split_names(questions)
     if missing := wanted - set(present):
         raise InputError(
             f"{questions.source} has no split `{listing(missing)}`. "
@@ -53,7 +57,20 @@ def default_split(questions: QuestionSet, *preferred: str) -> QuestionSet:
         if name in present and set(present) <= set(_ALIASES.values()):
             note(f"Using the {name} split of {questions.source}. --split chooses another.")
             return select_split(questions, name)
-    raise InputError(f"{questions.source} has the splits {listing(present)}. Name them train, val and test, or choose with --split.")
+    raise InputError(
+        f"{questions.source} has the splits {listing(present)}. "
+        "Name them train, val and test, or choose with --split."
+    )
+
+
+def training_splits(
+    questions: QuestionSet, split: str | None
+) -> tuple[QuestionSet, QuestionSet | None]:
+    """The questions to train on, and the file's own val split unless it is among them."""
+    train = select_split(questions, split) if split else default_split(questions, "train")
+    own = [question for question in questions if _name(question.split) == "val"]
+    is_left = own and train is not questions and "val" not in _names(split or "")
+    return train, questions.holding(own) if is_left else None
 
 
 def hold_out(

@@ -6,6 +6,7 @@ import keras_vqa
 from keras_vqa import InputError, read_questions
 from keras_vqa.features import EncoderId, ImageFeatures, write_store
 from keras_vqa.questions import Question, QuestionSet, hold_out
+from keras_vqa.questions.splits import training_splits
 from keras_vqa.training import prepare
 from tests.support import normal
 
@@ -156,3 +157,17 @@ def test_validation_is_held_out_by_photo_under_any_spelling():
     train, held = ({q.id % 20 for q in part} for part in parts)
     assert (len(train), len(held), train & held) == (16, 4, set())
     assert hold_out(questions, 0) == (questions, None)
+
+
+@pytest.mark.parametrize(
+    ("split", "expected"), [(None, ("ad", "b")), ("train", ("ad", "b")), ("train+val", ("abd", ""))]
+)
+def test_validation_rows_are_never_trained_on(split, expected):
+    splits = {"a": "train", "b": "dev", "c": "test", "d": ""}  # The last is from a second file.
+    questions = QuestionSet(
+        [Question(0, image, "Hm?", split=name) for image, name in splits.items()]
+    )
+    assert (
+        tuple("".join(q.image for q in part or ()) for part in training_splits(questions, split))
+        == expected
+    )

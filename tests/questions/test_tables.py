@@ -174,5 +174,12 @@ def test_a_misspelt_split_is_not_dropped_in_silence(tmp_path):
 
 
 def test_json_from_pandas_keeps_whole_numbers(tmp_path):
-    (question,) = read(tmp_path, '[{"id": 7.0, "image": 25.0, "question": "Hm?", "answer": 2.50, "type": NaN}]')
-    assert (question.id, question.image, question.answers, question.types) == (7, "25", ("2.50",), {})
+    (question,) = read(
+        tmp_path, '[{"id": 7.0, "image": 25.0, "question": "Hm?", "answer": 2.50, "type": NaN}]'
+    )
+    assert (question.id, question.image, question.answers, question.types) == (
+        7,
+        "25",
+        ("2.50",),
+        {},
+    )

@@ -50,6 +50,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("layers", "models", "training"):
+        return import_module(f"keras_vqa.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'keras_vqa' has no attribute {name!r}")
     return getattr(import_module(f"keras_vqa.{_HOMES[name]}"), name)

@@ -7,8 +7,10 @@ import pytest
 import keras_vqa
 from keras_vqa.settings import PRESETS
 from keras_vqa.text import part_of_speech_tags
+from keras_vqa.training.devices import Devices
 from tests.support import table_for, tiny
 
+COMPILED = ("bottom-up", "bottom-up-relu", "mcb", "mutan", "visual7w-conv-att-pos")
 # Some also train in mixed precision, which must leave a float32 model behind.
 PRECISION = {
     "bottom-up": "mixed_float16",
@@ -18,7 +20,9 @@ PRECISION = {
 
 
 @pytest.mark.parametrize("preset", [name for name in PRESETS if name != "default"])
-def test_preset_learns_and_exports(shapes, tmp_path, preset):
+def test_preset_learns_and_exports(shapes, tmp_path, monkeypatch, preset):
+    # Compiling takes most of the time, so one preset of each family does it.
+    monkeypatch.setattr(Devices, "jit_compile", preset in COMPILED)
     changes = tiny(preset) | {"epochs": 25, "precision": PRECISION.get(preset, "auto")}
     table, store = table_for(shapes, keras_vqa.preset(preset)), shapes / "features.h5"
     run = keras_vqa.train(

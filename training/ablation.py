@@ -9,6 +9,7 @@ from typing import Any
 
 import keras
 
+from keras_vqa.answering import Run
 from keras_vqa.answering.folder import RunFolder
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
@@ -86,11 +87,12 @@ def _trial(
         / f"scores-{_digest(list(questions), features.fingerprint(questions.images))}.json"
     )
     if not scores.exists():
-        run = fit(data, settings, folder.path)
+        is_trained = any(folder.path.glob("scores-*.json"))  # And scored on other questions.
+        run = Run(folder.path) if is_trained else fit(data, settings, folder.path)
         if run is None:
             raise InputError("An ablation runs on one host.")
         write_json(scores, run.evaluate(questions, features=features, dropout_gap=True))
-        folder.checkpoint.unlink()  # Several times the model's size, and of no more use.
+        folder.checkpoint.unlink(missing_ok=True)  # Several times the model's size.
         keras.backend.clear_session()
     return Trial(settings.seed, folder.path, json.loads(scores.read_bytes()), folder.read_history())
 

@@ -106,6 +106,8 @@ def test_ablate_tabulates_seeds_and_never_trains_a_run_twice(data, tmp_path, mon
     }
     monkeypatch.setattr(ablation, "fit", None)
     assert ablation.ablate(data, SETTINGS, tmp_path, variants, seeds=[0, 1]) == rows
+    test = data.train, data.features
+    assert ablation.ablate(data, SETTINGS, tmp_path, variants, seeds=[0], test=test) != rows
 
 
 def test_the_interval_is_welchs():

@@ -44,11 +44,14 @@ class Validation(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         trainer = self.model
         with self._devices.local():
-            for kept, trained in zip(self.candidate.variables, trainer.variables, strict=True):
+            pairs = list(zip(self.candidate.variables, trainer.variables, strict=True))
+            optimizer = getattr(trainer.optimizer, "inner_optimizer", trainer.optimizer)
+            if optimizer.use_ema:  # Keras has no public way to read the averages.
+                averages = optimizer._model_variables_moving_average
+                pairs += zip(self.candidate.trainable_variables, averages, strict=True)
+            for kept, trained in pairs:
                 kept.assign(trained.numpy())
-            trainer.optimizer.finalize_variable_values(self.candidate.trainable_variables)
             weights = self.candidate.get_weights()
-            self.candidate.set_weights(weights)  # On JAX it would share the optimiser's buffers.
             if not math.isfinite(logs["loss"]) or not all(np.isfinite(w).all() for w in weights):
                 kept = "The best model before it is kept. " if epoch else ""
                 raise InputError(

@@ -8,6 +8,7 @@ from typing import Any
 
 import keras
 
+from keras_vqa.batches import Batches
 from keras_vqa.layers import CoherentDropout
 from keras_vqa.settings import Settings
 
@@ -52,6 +53,10 @@ class Devices:
         """A scope for fitting it, in which replicas draw different dropout masks."""
         return nullcontext()
 
+    def feed(self, batches: Batches, initial_epoch: int) -> Any:
+        """This process's share of the batches."""
+        return batches.dataset(initial_epoch, self.shard)
+
     def local(self) -> AbstractContextManager[Any]:
         """A scope, inside `fitting`, for work that this process does alone."""
         return nullcontext()
@@ -69,6 +74,14 @@ class _Mirrored(Devices):
 
     def building(self) -> AbstractContextManager[Any]:
         return self._strategy.scope()
+
+    def feed(self, batches: Batches, initial_epoch: int) -> Any:
+        def without_bools(tensor: Any) -> Any:
+            return keras.ops.cast(tensor, "int32") if tensor.dtype.is_bool else tensor
+
+        # Keras averages the first batch over the replicas. The model casts its masks back.
+        dataset = super().feed(batches, initial_epoch)
+        return dataset.map(lambda *batch: keras.tree.map_structure(without_bools, batch))
 
     def fitting(self, model: keras.Model) -> AbstractContextManager[Any]:
         for layer in model._flatten_layers():
@@ -114,5 +127,10 @@ def join_hosts() -> None:
 def open_devices(settings: Settings) -> Devices:
     if settings.devices == "one":
         return Devices()
+    return _all_devices()
+
+
+@cache  # The collectives of two strategies in one process collide.
+def _all_devices() -> Devices:
     join_hosts()
     return _DataParallel() if keras.backend.backend() == "jax" else _Mirrored()

@@ -74,7 +74,7 @@ class Job:
         """Train. The callbacks see `val_accuracy` in each epoch's logs."""
         with self.devices.fitting(self.trainer):
             return self.trainer.fit(
-                self.batches.dataset(initial_epoch, self.devices.shard),
+                self.devices.feed(self.batches, initial_epoch),
                 steps_per_epoch=len(self.batches),
                 initial_epoch=initial_epoch,
                 epochs=epochs or self.settings.epochs,

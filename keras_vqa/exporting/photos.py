@@ -25,11 +25,16 @@ def photo_pixels(content: Tensor, resolution: int) -> Tensor:
     def is_one_of(*values: int) -> Tensor:
         return tf.reduce_any(orientation == tf.constant(values, tf.int64))
 
-    # The result is square, so it can be turned after it is made small.
-    image = tf.image.resize(image, (resolution, resolution), "bilinear", antialias=True)
-    image = tf.where(is_one_of(5, 6, 7, 8), tf.transpose(image, (1, 0, 2)), image)
-    image = tf.where(is_one_of(2, 3, 6, 7), image[:, ::-1], image)
-    image = tf.where(is_one_of(3, 4, 7, 8), image[::-1], image)
+    image = tf.cond(is_one_of(5, 6, 7, 8), lambda: tf.transpose(image, (1, 0, 2)), lambda: image)
+    image = tf.cond(is_one_of(2, 3, 6, 7), lambda: image[:, ::-1], lambda: image)
+    image = tf.cond(is_one_of(3, 4, 7, 8), lambda: image[::-1], lambda: image)
+    # One axis at a time, each rounded, as in training. Rounding once moves scores by 0.03.
+    for size in ((tf.shape(image)[0], resolution), (resolution, resolution)):
+        image = _rounded(tf.image.resize(image, size, "bilinear", antialias=True))
+    return image
+
+
+def _rounded(image: Tensor) -> Tensor:
     return tf.saturate_cast(tf.floor(image + 0.5), tf.uint8)
 
 
@@ -68,7 +73,7 @@ def _jpeg(content: Tensor) -> tuple[Tensor, Tensor]:
     (at,) = tf.while_loop(
         goes_on, lambda at: [at + 2 + _number(content, at + 2, 2)], [tf.constant(2, tf.int64)]
     )
-    return tf.cast(image, tf.float32), tf.where(is_exif(at), _bytes(content, at + 10, 2**16), b"")
+    return image, tf.where(is_exif(at), _bytes(content, at + 10, 2**16), b"")
 
 
 def _png(content: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,7 +82,7 @@ def _png(content: Tensor) -> tuple[Tensor, Tensor]:
     # Below 8 bits, the alpha that TensorFlow adds to an opaque image is nearly transparent.
     has_alpha = (_number(content, 25, 1) >= 4) | (_chunk(content, b"tRNS") != b"")
     opacity = tf.where(has_alpha, image[..., 3:] / 255, 1.0)
-    return image[..., :3] * opacity + 255 * (1 - opacity), _chunk(content, b"eXIf")
+    return _rounded(image[..., :3] * opacity + 255 * (1 - opacity)), _chunk(content, b"eXIf")
 
 
 def _chunk(content: Tensor, kind: bytes) -> Tensor:

@@ -76,8 +76,11 @@ def open_photo(photo: Photo) -> Image.Image:
 
 def photo_pixels(photo: Photo, resolution: int) -> np.ndarray:
     """The whole photo, stretched to a square, as `(resolution, resolution, 3)` bytes."""
-    resized = open_photo(photo).resize((resolution, resolution), Image.Resampling.BILINEAR)
-    return np.asarray(resized)
+    image = open_photo(photo)
+    # Width first, as in an export. Pillow rounds after each axis, in an order of its choosing.
+    for size in ((resolution, image.height), (resolution, resolution)):
+        image = image.resize(size, Image.Resampling.BILINEAR)
+    return np.asarray(image)
 
 
 def _as_shown(image: Image.Image) -> Image.Image:

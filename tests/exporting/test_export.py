@@ -84,12 +84,14 @@ def test_the_graph_prepares_photos_as_training_does():
     ]
     files += [encoded(image.quantize(4), "PNG") for image in (rgb, rgba)]
     files.append(encoded(rgb, "JPEG", xmp=b'<x tiff:Orientation="6"/>'))
+    inexact = (19, 25)  # CMYK and 16 bits, which the two decoders round differently.
     prepare = tf.function(lambda content: photos.photo_pixels(content, 48), autograph=False)
     for number, content in enumerate(files):
         difference = prepare(tf.constant(content)).numpy().astype(int) - photo_pixels(
             io.BytesIO(content), 48
         )
         assert np.abs(difference).max() <= 2, number
+        assert np.count_nonzero(difference) < 0.01 * difference.size or number in inexact, number
     for other in (encoded(rgb, "GIF"), encoded(rgb, "WEBP"), b""):
         with pytest.raises(tf.errors.InvalidArgumentError, match="JPEG or PNG"):
             prepare(tf.constant(other))

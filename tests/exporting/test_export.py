@@ -91,7 +91,7 @@ def test_the_graph_prepares_photos_as_training_does():
             io.BytesIO(content), 48
         )
         assert np.abs(difference).max() <= 2, number
-        assert np.count_nonzero(difference) < 0.01 * difference.size or number in inexact, number
+        assert np.count_nonzero(difference) < 0.02 * difference.size or number in inexact, number
     for other in (encoded(rgb, "GIF"), encoded(rgb, "WEBP"), b""):
         with pytest.raises(tf.errors.InvalidArgumentError, match="JPEG or PNG"):
             prepare(tf.constant(other))

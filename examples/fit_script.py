@@ -29,7 +29,9 @@ siamese.fit(
     epochs=int(epochs[0]) if epochs else 20,
     validation_data=keras_vqa.Batches(validation, store, vocabulary, settings).dataset(),
     callbacks=[
-        keras.callbacks.EarlyStopping("val_accuracy", patience=5, restore_best_weights=True)
+        keras.callbacks.EarlyStopping(
+            "val_accuracy", mode="max", patience=5, restore_best_weights=True
+        )
     ],
     shuffle=False,
     verbose=2,

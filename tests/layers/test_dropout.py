@@ -24,14 +24,14 @@ def test_layers_with_one_seed_share_a_mask_that_changes_each_step():
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.8])
 def test_units_are_dropped_independently_at_the_rate(rate):
-    values = draw(CoherentDropout(rate, seed=0), np.ones((2000, 200), "float32"))
+    values = draw(CoherentDropout(rate, seed=0), np.ones((2000, 2000), "float32"))
     close(np.unique(values), [0, 1 / (1 - rate)])
     dropped = values == 0
-    assert abs(dropped.mean() - rate) < 0.004
-    for samples in (dropped.T, dropped[:200]):  # Between columns, and between rows.
+    assert abs(dropped.mean() - rate) < 0.002
+    for samples in (dropped.T[:200], dropped[:200]):  # Between columns, and between rows.
         correlations = np.corrcoef(samples)[np.triu_indices(200, 1)] * np.sqrt(samples.shape[1])
         assert 0.95 < correlations.std() < 1.05
-        assert np.abs(correlations).max() < 6.5
+        assert np.abs(correlations).max() < 5.5
 
 
 def test_a_shared_axis_repeats_the_mask():

@@ -63,7 +63,6 @@ def test_every_public_layer_has_a_case():
 def test_layer_compiles_saves_and_trains_at_any_precision(name, tmp_path):
     keras.utils.set_random_seed(1)
     model, arrays = as_model(name)
-    arrays = arrays if len(arrays) > 1 else arrays[0]
     expected = np.asarray(model(arrays))
     assert expected.shape[1:] == model.output.shape[1:]
     model.save(tmp_path / "model.keras")

@@ -8,7 +8,6 @@ epoch, which compiles, is reported apart. PyTorch's batches are already on the d
 
 import argparse
 import csv
-import itertools
 import sys
 import tempfile
 import time
@@ -129,7 +128,5 @@ if __name__ == "__main__":
     parser.add_argument("--device", default="cpu", help="PyTorch's device")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        rows = (
-            compare(case, given.scale, given.device, Path(scratch)) for case in given.cases or CASES
-        )
-        print_table(list(itertools.chain.from_iterable(rows)))
+        for case in given.cases or CASES:
+            print_table(list(compare(case, given.scale, given.device, Path(scratch))))

@@ -33,6 +33,7 @@ def time_pytorch(case, device):
     import torch
     from torch_models import MODELS, training_step
 
+    torch.set_flush_denormal(True)  # As TensorFlow does; denormals would slow it many times.
     name, _, regions, _ = CASES[case]
     settings = keras_vqa.preset(name)
     size, answers, limit = settings.batch_size, settings.num_answers, settings.words.limit

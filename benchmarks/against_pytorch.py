@@ -1,20 +1,22 @@
 """Questions a second, ours beside PyTorch's, on data in the shape of VQA v2.
 
-python benchmarks/against_pytorch.py [CASE...] [--scale N] [--device cuda]
+python benchmarks/against_pytorch.py [CASE...] [--questions FILE] [--scale N] [--device cuda]
 
+Give a VQA question file: without real wording, no two questions open alike.
 Ours is whole epochs of `keras-vqa train` from a feature store, and `Run.predict`. The first
 epoch, which compiles, is reported apart. PyTorch's batches are already on the device.
 """
 
 import argparse
 import csv
+import json
 import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
 
-from workload import WIDTH, WORDS, command, timed, write_features, write_questions
+from workload import WIDTH, command, timed, write_features, write_questions
 
 import keras_vqa
 from keras_vqa.cli.printing import print_table
@@ -29,17 +31,17 @@ CASES = {
 }
 
 
-def time_pytorch(case, device):
+def time_pytorch(case, device, words):
     import torch
     from torch_models import MODELS, training_step
 
     torch.set_flush_denormal(True)  # As TensorFlow does; denormals would slow it many times.
     name, _, regions, _ = CASES[case]
-    settings = keras_vqa.preset(name)
+    settings, words = keras_vqa.preset(name), int(words)
     size, answers, limit = settings.batch_size, settings.num_answers, settings.words.limit
-    model = MODELS[name](settings, WORDS, answers, WIDTH).to(device)
+    model = MODELS[name](settings, words, answers, WIDTH).to(device)
     batch = (
-        torch.randint(1, WORDS, (size, limit)),
+        torch.randint(1, words, (size, limit)),
         torch.rand(size, regions, WIDTH),
         torch.eye(answers)[:size],
     )
@@ -93,10 +95,11 @@ def apart(function, *arguments):
     ]
 
 
-def compare(case, scale, device, scratch):
+def compare(case, scale, device, scratch, source):
     name, changes, regions, total = CASES[case]
     total, store, run = int(total * scale), scratch / "features.h5", scratch / case
-    questions, notes, images = write_questions(scratch, total, keras_vqa.preset(name).num_answers)
+    answers = keras_vqa.preset(name).num_answers
+    questions, notes, images = write_questions(scratch, total, answers, source)
     write_features(store, images, regions)
     options = [f"--set={key}={value}" for key, value in (changes | {"validation_share": 0}).items()]
     data = (questions, "--annotations", notes, "--features", store)
@@ -112,8 +115,9 @@ def compare(case, scale, device, scratch):
         "data %": 100 * assembly / median(later),
         "GB": memory,
     }
+    words = len(json.loads((run / "words.json").read_bytes()))
     for task, a, b in zip(
-        ("train", "predict"), ours, apart(time_pytorch, case, device), strict=False
+        ("train", "predict"), ours, apart(time_pytorch, case, device, words), strict=False
     ):
         yield {"case": f"{case}, {task}", "ours": round(a), "PyTorch": round(b), "ratio": a / b} | (
             details if task == "train" else {}
@@ -125,9 +129,12 @@ if __name__ == "__main__":
         sys.exit(globals()[sys.argv[2]](*sys.argv[3:]))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--questions", help="a VQA question file to draw wording from")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the epoch's size")
     parser.add_argument("--device", default="cpu", help="PyTorch's device")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for case in given.cases or CASES:
-            print_table(list(compare(case, given.scale, given.device, Path(scratch))))
+            rows = compare(case, given.scale, given.device, Path(scratch), given.questions)
+            print_table(list(rows))
+            sys.stdout.flush()

@@ -1,6 +1,6 @@
 """On a GPU: check results against the CPU, then time an epoch of VQA v2's size beside PyTorch.
 
-python benchmarks/gpu.py [--scale N]
+python benchmarks/gpu.py [--questions FILE] [--scale N]
 
 Needs JAX and PyTorch with CUDA, and 13 GB of disk; not TensorFlow. Without a GPU it runs on the
 CPU, which shows only that it works: use a small scale.
@@ -50,7 +50,9 @@ def logit_error(name, scratch):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="share of 443,757 questions")
-    scale = parser.parse_args().scale * 443_757 / CASES["bottom-up-relu"][-1]
+    parser.add_argument("--questions", help="a VQA question file to draw wording from")
+    given = parser.parse_args()
+    scale = given.scale * 443_757 / CASES["bottom-up-relu"][-1]
     print("Device:", jax.devices()[0].device_kind)
     with tempfile.TemporaryDirectory() as scratch:
         presets = dict.fromkeys(case[0] for case in CASES.values())
@@ -61,4 +63,4 @@ if __name__ == "__main__":
             ]
         )
         device = "cuda" if jax.default_backend() == "gpu" else "cpu"
-        print_table(list(compare("bottom-up-relu", scale, device, Path(scratch))))
+        print_table(list(compare("bottom-up-relu", scale, device, Path(scratch), given.questions)))

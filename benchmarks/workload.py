@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_vqa import read_questions
 from keras_vqa.features import EncoderId, ImageFeatures, write_store
 
 # Percent of 48,061 real VQA v2 questions with 3, 4, ... 14 or more words.
@@ -23,23 +24,27 @@ def questions_per_image(total, random):
     return np.repeat(np.arange(len(counts)), counts)[:total]
 
 
-def write_questions(folder, total, answers=3129, seed=0):
-    """VQA's two files. Returns their paths and the number of images."""
-    random = np.random.default_rng(seed)
-    images = questions_per_image(total, random).tolist()
+def wordings(total, random, source):
+    """Questions drawn from a real file, or else random words that share no openings."""
+    if source:
+        texts = [question.text for question in read_questions(source)]
+        return random.choice(texts, total, replace=total > len(texts)).tolist()
     lengths = 3 + random.choice(len(LENGTH_SHARES), total, p=LENGTH_SHARES / LENGTH_SHARES.sum())
+    return [" ".join(f"w{w}" for w in random.integers(WORDS, size=n)) + "?" for n in lengths]
+
+
+def write_questions(folder, total, answers=3129, source=None):
+    """VQA's two files. Returns their paths and the number of images."""
+    random = np.random.default_rng(0)
+    images = questions_per_image(total, random).tolist()
     votes = np.where(
         random.random((total, 10)) < 0.7,
         np.arange(total)[:, None] % answers,
         random.integers(answers, size=(total, 10)),
     )
     questions = (
-        {
-            "image_id": image,
-            "question_id": n,
-            "question": " ".join(f"w{w}" for w in random.integers(WORDS, size=length)) + "?",
-        }
-        for n, (image, length) in enumerate(zip(images, lengths, strict=True))
+        {"image_id": images[n], "question_id": n, "question": text}
+        for n, text in enumerate(wordings(total, random, source))
     )
     notes = (
         {

@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from keras_vqa.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
@@ -28,6 +31,36 @@ def replacing(path: PathLike) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path, busy: str) -> Iterator[None]:
+    """Make `folder` and keep other processes out of it, or say that it is `busy`."""
+    import filelock  # Slow to import, for `--help`.
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(busy) from None
+    with held:
+        for leftover in folder.glob(".*.partial.*"):
+            leftover.unlink()
+        yield
+
+
+@contextmanager
+def unfinished(path: PathLike) -> Iterator[Path]:
+    """A hidden folder for the work towards `path`. It stays until the block succeeds."""
+    folder = Path(path).with_name(f".{Path(path).name}.unfinished")
+    with locked(folder, f"Another process is writing {path}."):
+        try:
+            yield folder
+        except InputError:
+            if not any(folder.glob("[!.]*")):  # There is nothing to go on from.
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+    shutil.rmtree(folder)
 
 
 def write_json(path: PathLike, content: Any, indent: int | None = 2) -> None:

@@ -41,6 +41,9 @@ class MultiPathEncoder(ConfiguredLayer):
     Call arguments:
         resets: `(..., time)`, true where the state starts afresh, so that one row can hold
             several sequences end to end.
+        previous: For `(packs, lanes, time, width)` inputs that form a tree, in place of a mask
+            and resets: `lane * time + step` of the word that each word follows, or -1.
+        closing_steps: No word follows one in so many last steps, which saves their products.
     """
 
     def __init__(
@@ -96,20 +99,30 @@ class MultiPathEncoder(ConfiguredLayer):
         self,
         inputs: Tensor,
         resets: Tensor | None = None,
+        previous: Tensor | None = None,
+        closing_steps: int = 1,
         mask: Tensor | None = None,
         training: bool = False,
     ) -> Tensor:
         *leading, time, width = ops.shape(inputs)
         parts = self.num_paths if self.split_inputs else 1
         x = ops.reshape(inputs, (-1, time, parts, width // parts))
-        always = ops.ones_like(x[:, :, 0, 0])
-        real = always if mask is None else ops.cast(ops.reshape(mask, (-1, time)), x.dtype)
-        keep = always if resets is None else 1 - ops.cast(ops.reshape(resets, (-1, time)), x.dtype)
-        flags = ops.transpose(ops.stack([keep, real]), (2, 0, 1))[..., None]
+        mask, resets = (
+            None if flags is None else ops.cast(ops.reshape(flags, (-1, time)), "int32")
+            for flags in (mask, resets)
+        )
+        rows = ops.shape(x)[0]
+        row = ops.arange(rows, dtype="int32")[:, None]
+        if previous is None:
+            step = _steps_before(ops.arange(time, dtype="int32") + 0 * row, mask, resets)
+        else:
+            lanes, place = leading[-1], ops.reshape(previous, (-1, time))
+            step, row = ops.where(place < 0, -1, place % time), row - row % lanes + place // time
+        previous = ops.transpose(ops.where(step < 0, -1, step * rows + row))
         x = ops.transpose(x, (2, 1, 0, 3))  # (paths or 1, time, batch, width)
         for level, recurrence in enumerate(self.levels):
             x, shortcut = self._branches(x, level, training)
-            x = recurrence(x, flags)
+            x = recurrence(x, previous, closing_steps=closing_steps)
             if level == 0 and self.shortcut_kernel is not None:
                 shortcut = project_paths(shortcut, self.shortcut_kernel)
             if self.structure != "ssg":
@@ -117,8 +130,9 @@ class MultiPathEncoder(ConfiguredLayer):
         x = ops.reshape(ops.transpose(x, (2, 1, 0, 3)), (-1, time, self.num_paths * self.units))
         if self.return_sequences:
             return ops.reshape(x, (*leading, time, x.shape[-1]))
-        still_to_come = ops.flip(ops.cumsum(ops.flip(ops.cast(real, "int32"), 1), 1), 1)
-        is_last = real * ops.cast(ops.equal(still_to_come, 1), x.dtype)
+        real = ops.ones_like(step) if mask is None else mask
+        still_to_come = ops.flip(ops.cumsum(ops.flip(real, 1), 1), 1)
+        is_last = ops.cast(ops.equal(real * still_to_come, 1), x.dtype)
         return ops.reshape(ops.sum(x * is_last[..., None], axis=1), (*leading, x.shape[-1]))
 
     def _branches(self, x: Tensor, level: int, training: bool) -> tuple[Tensor, Tensor]:
@@ -136,6 +150,20 @@ class MultiPathEncoder(ConfiguredLayer):
 
     def compute_output_shape(self, inputs_shape: Shape) -> Shape:
         return (*inputs_shape[: -1 if self.return_sequences else -2], self.units * self.num_paths)
+
+
+def _steps_before(steps: Tensor, real: Tensor | None, resets: Tensor | None) -> Tensor:
+    """For `(rows, time)` steps, the last real step before each since a reset, or -1."""
+    before = steps - 1
+    if real is not None:
+        real_steps = ops.sort(ops.where(real > 0, steps, ops.shape(steps)[1] - 1), axis=1)
+        passed = ops.cumsum(real, axis=1) - real
+        before = ops.where(passed > 0, ops.take_along_axis(real_steps, passed - 1, axis=1), -1)
+    if resets is not None:
+        sequence = ops.cumsum(resets, axis=1)
+        is_same = ops.equal(ops.take_along_axis(sequence, before, axis=1), sequence)
+        before = ops.where(is_same, before, -1)
+    return before
 
 
 @serializable

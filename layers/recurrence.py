@@ -2,9 +2,10 @@
 
 The loop holds only what must be sequential. Input projections come before it, and the recurrent
 kernel's gradient is one product after it: automatic differentiation would add to that gradient
-at every step, and TensorFlow cannot differentiate `ops.scan` under XLA.
+at every step, and TensorFlow cannot differentiate such a loop under XLA.
 """
 
+from functools import partial
 from typing import Any
 
 import keras
@@ -82,72 +83,104 @@ def _path_major(steps: Tensor) -> Tensor:
     return ops.reshape(ops.swapaxes(steps, 0, 1), (steps.shape[1], -1, steps.shape[3]))
 
 
-def _scan(step: Any, start: list[Tensor], sequences: Any, reverse: bool = False) -> Any:
-    """`ops.scan`, which on TensorFlow takes only one sequence if their length is not static."""
+class _Table:
+    """Addresses in a flat table with a row for each `(time, path, batch)`, after a step of zeros."""
 
-    def at(carry: list[Tensor], time: Tensor) -> Any:
-        return step(carry, keras.tree.map_structure(lambda x: x[time], sequences))
+    def __init__(self, driven: Tensor, previous: Tensor) -> None:
+        self.time, _, self.batch, _ = ops.shape(driven)
+        self.paths, self._dtype = driven.shape[1], driven.dtype
+        self._step = ops.reshape(ops.arange(self.paths * self.batch), (self.paths, self.batch))
+        self._stride = self.paths * self.batch
+        # -1 lands in the step of zeros.
+        place = previous[:, None] + self.batch
+        self.before = self._step[:, :1] + place // self.batch * self._stride + place % self.batch
 
-    return ops.scan(at, start, ops.arange(ops.shape(sequences[0])[0]), reverse=reverse)
+    def at(self, time: Tensor) -> Tensor:
+        return self._step + (time + 1) * self._stride
+
+    def zeros(self, width: int) -> Tensor:
+        return ops.zeros(((self.time + 1) * self._stride, width), self._dtype)
+
+    def steps(self, table: Tensor, stop: Any, start: int = 0) -> Tensor:
+        """Some steps of a table, as `(steps, paths, batch, width)`."""
+        whole = ops.reshape(table, (self.time + 1, self.paths, self.batch, table.shape[1]))
+        return whole[start + 1 : stop + 1]
 
 
-def _run(cell: Any, driven: Tensor, kernel: Tensor, bias: Tensor, flags: Tensor) -> Tensor:
+def _read(table: Tensor, rows: Tensor) -> Tensor:
+    return ops.take(table, rows, axis=0)
+
+
+def _write(table: Tensor, rows: Tensor, values: Tensor, reduction: str | None = None) -> Tensor:
+    flat = ops.reshape(values, (-1, table.shape[1]))
+    return ops.scatter_update(table, ops.reshape(rows, (-1, 1)), flat, reduction)
+
+
+def _run(
+    cell: Any, driven: Tensor, kernel: Tensor, bias: Tensor, previous: Tensor, closing: int
+) -> Tensor:
     """Outputs `(time, paths, batch, units)` for `(time, paths, batch, gates * units)` inputs.
 
-    `flags` is `(time, 2, batch, 1)`: whether the state is kept from the step before, and
-    whether the step is real.
+    A word's state is multiplied by the kernel once, for all the words that follow it. No word
+    follows those of the last `closing` steps, so they need no product.
     """
+    _, units, gated = kernel.shape
 
     @ops.custom_gradient
-    def run(driven: Tensor, kernel: Tensor, bias: Tensor, flags: Tensor) -> Any:
-        blank = ops.zeros_like(driven[0])
-        start = [blank[..., : kernel.shape[1]]] * cell.states
+    def run(driven: Tensor, kernel: Tensor, bias: Tensor, previous: Tensor) -> Any:
+        table = _Table(driven, ops.cast(previous, "int32"))
+        followed = table.time - closing
 
-        def advance(carry: list[Tensor], step: Any) -> Any:
-            now, (keep, real) = step[0], ops.unstack(step[1], 2)
-            state = [part * keep for part in carry[1:]]
-            recurrent = ops.matmul(state[0], kernel) + bias
-            new = cell.forward(now, recurrent, state)
-            carry = [
-                recurrent,
-                *(real * n + (1 - real) * s for n, s in zip(new, state, strict=True)),
-            ]
-            return carry, carry
+        def arguments(time: Tensor, products: Tensor, states: list[Tensor]) -> Any:
+            before = table.before[time]
+            return driven[time], _read(products, before) + bias, [_read(s, before) for s in states]
 
-        _, (recurrents, *states) = _scan(advance, [blank, *start], (driven, flags))
+        def advance(is_followed: bool, time: Tensor, tables: list[Tensor]) -> list[Tensor]:
+            (products, *states), here = tables, table.at(time)
+            new = cell.forward(*arguments(time, products, states))
+            if is_followed:
+                products = _write(products, here, ops.matmul(new[0], kernel))
+            return [products, *(_write(s, here, n) for s, n in zip(states, new, strict=True))]
+
+        tables = [table.zeros(width) for width in (gated, *[units] * cell.states)]
+        tables = ops.fori_loop(0, followed, partial(advance, True), tables)
+        products, *states = ops.fori_loop(followed, table.time, partial(advance, False), tables)
 
         def gradient(*args: Any, upstream: Tensor = None) -> Any:
             upstream = args[0] if upstream is None else upstream  # Torch passes it by name.
-            before = [
-                ops.concatenate([first[None], part[:-1]]) * flags[:, :1]
-                for first, part in zip(start, states, strict=True)
-            ]
             transposed = ops.swapaxes(kernel, 1, 2)
 
-            def retreat(carry: list[Tensor], step: Any) -> Any:
-                now, recurrent, state, from_output, flag = step
-                keep, real = ops.unstack(flag, 2)
-                total = [carry[2] + from_output, *carry[3:]]
-                d_driven, d_recurrent, d_state = cell.backward(
-                    now, recurrent, state, [part * real for part in total]
-                )
-                d_state[0] = d_state[0] + ops.matmul(d_recurrent, transposed)
-                earlier = [(d + (1 - real) * t) * keep for d, t in zip(d_state, total, strict=True)]
-                carry = [d_driven, d_recurrent, *earlier]
-                return carry, carry
+            def retreat(is_followed: bool, back: Tensor, tables: list[Tensor]) -> list[Tensor]:
+                time = table.time - 1 - back
+                (d_driven, d_products, *d_states), here = tables, table.at(time)
+                total = [_read(d, here) for d in d_states]
+                total[0] = total[0] + upstream[time]
+                if is_followed:
+                    total[0] = total[0] + ops.matmul(_read(d_products, here), transposed)
+                d_now, d_product, d_state = cell.backward(*arguments(time, products, states), total)
+                earlier = zip((d_products, *d_states), (d_product, *d_state), strict=True)
+                return [
+                    _write(d_driven, here, d_now),
+                    *(_write(sums, table.before[time], d, "add") for sums, d in earlier),
+                ]
 
-            steps = (driven, recurrents, before, upstream, flags)
-            _, (d_driven, d_recurrent, *_) = _scan(
-                retreat, [blank, blank, *start], steps, reverse=True
+            tables = [table.zeros(width) for width in (gated, gated, *[units] * cell.states)]
+            tables = ops.fori_loop(0, closing, partial(retreat, False), tables)
+            d_driven, d_products, *_ = ops.fori_loop(
+                closing, table.time, partial(retreat, True), tables
             )
-            d_kernel = ops.einsum("pnu,png->pug", _path_major(before[0]), _path_major(d_recurrent))
-            d_bias = ops.sum(d_recurrent, axis=(0, 2))[:, None]
-            return d_driven, d_kernel, d_bias, ops.zeros_like(flags)
+            factors = (_path_major(table.steps(x, followed)) for x in (states[0], d_products))
+            return (
+                table.steps(d_driven, table.time),
+                ops.einsum("pnu,png->pug", *factors),
+                ops.sum(table.steps(d_products, table.time, -1), axis=(0, 2))[:, None],
+                ops.zeros_like(previous),
+            )
 
-        return states[0], gradient
+        return table.steps(states[0], table.time), gradient
 
     # A product, since TensorFlow would hand a bare variable to the custom gradient.
-    return run(driven, 1 * kernel, 1 * bias, flags)
+    return run(driven, 1 * kernel, 1 * bias, ops.cast(previous, "float32"))
 
 
 @serializable
@@ -155,6 +188,8 @@ class ParallelRecurrence(ConfiguredLayer):
     """`num_paths` separate GRUs or LSTMs, with Keras's weights under a leading path axis.
 
     Reads `(paths or 1, time, batch, width)` and returns `(paths, time, batch, units)`.
+    `previous`, `(time, batch)`, holds `step * batch + row` of the word that each word follows,
+    or -1 for none. No word may follow one in the last `closing_steps` steps.
     """
 
     def __init__(self, units: int, num_paths: int, cell: str, **kwargs: Any) -> None:
@@ -172,9 +207,10 @@ class ParallelRecurrence(ConfiguredLayer):
             for name in ("bias", "recurrent_bias")
         )
 
-    def call(self, inputs: Tensor, flags: Tensor) -> Tensor:
+    def call(self, inputs: Tensor, previous: Tensor, closing_steps: int = 1) -> Tensor:
         driven = ops.swapaxes(project_paths(inputs, self.kernel) + self.bias[:, None], 0, 1)
-        outputs = _run(CELLS[self.cell], driven, self.recurrent_kernel, self.recurrent_bias, flags)
+        weights = self.recurrent_kernel, self.recurrent_bias
+        outputs = _run(CELLS[self.cell], driven, *weights, previous, closing_steps)
         return ops.swapaxes(outputs, 0, 1)
 
     def compute_output_shape(self, inputs_shape: Shape) -> Shape:

@@ -8,13 +8,12 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import filelock
 import keras
 
 import keras_vqa.layers  # noqa: F401  Registers the classes that a saved model names.
 from keras_vqa.errors import InputError, check_format_version, listing
 from keras_vqa.features import EncoderId
-from keras_vqa.files import PathLike, replacing, write_json
+from keras_vqa.files import PathLike, locked, replacing, write_json
 from keras_vqa.scoring.results import write_csv
 from keras_vqa.settings import Settings
 from keras_vqa.text import Vocabulary
@@ -114,21 +113,11 @@ class RunFolder:
     def claimed(self, run: RunDescription) -> Iterator[None]:
         """Hold the folder for training `run`, which it must be empty of or hold already."""
         self.check_usable()
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise InputError(f"Another process is training in {self.path}.") from None
-        try:
+        with locked(self.path, f"Another process is training in {self.path}."):
             if self.model.exists():
                 run = self._continuation(run)
-            for leftover in self.path.glob(".*.partial.*"):
-                leftover.unlink()
             self.write_description(run)
             yield
-        finally:
-            lock.release()
 
     def _continuation(self, run: RunDescription) -> RunDescription:
         earlier = self.read_description()

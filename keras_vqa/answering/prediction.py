@@ -66,6 +66,28 @@ def rank_batches(
     """Every question's best answers, in the questions' order."""
     rankings: list[Ranking] = [[]] * len(batches.questions)
     for numbers, logits in batch_logits(model, batches):
-        for number, scores in zip(numbers, probabilities(logits, batches.settings), strict=True):
-            rankings[number] = rank(batches.questions[number], scores, vocabulary, top)
+        best, shares = _top_answers(logits, batches.settings, top)
+        for row, number in enumerate(numbers.tolist()):
+            if (question := batches.questions[number]).choices:
+                scores = probabilities(logits[row], batches.settings)
+                rankings[number] = rank(question, scores, vocabulary, top)
+            else:
+                names = (vocabulary.answers[at] for at in best[row])
+                rankings[number] = list(map(Candidate, names, shares[row]))
     return rankings
+
+
+def _top_answers(logits: np.ndarray, settings: Settings, top: int) -> tuple[Any, Any]:
+    """Each row's best columns and their probabilities, without those of all the others."""
+    if top == 1:
+        best = logits.argmax(axis=1)[:, None]
+    else:
+        top = min(top, logits.shape[1])
+        best = np.argpartition(logits, -top, axis=1)[:, -top:]
+        order = np.lexsort((best, -np.take_along_axis(logits, best, axis=1)))
+        best = np.take_along_axis(best, order, axis=1)
+    kept = np.take_along_axis(logits, best, axis=1)
+    if settings.loss == "sigmoid":
+        return best.tolist(), probabilities(kept, settings).tolist()
+    total = np.exp(logits - kept[:, :1]).sum(axis=1, keepdims=True, dtype="float64")
+    return best.tolist(), (np.exp(kept - kept[:, :1], dtype="float64") / total).tolist()

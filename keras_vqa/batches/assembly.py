@@ -1,6 +1,7 @@
 """Batches of packs, assembled in NumPy."""
 
-from functools import lru_cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from keras_vqa.batches.encoding import EncodedQuestions
 from keras_vqa.batches.packing import Layout, Packer
 from keras_vqa.batches.serving import serve
+from keras_vqa.batches.words import word_places
 from keras_vqa.errors import InputError
 from keras_vqa.features import FeatureSource
 from keras_vqa.questions import QuestionSet
@@ -52,13 +54,13 @@ class Batches:
             batch_size = min(batch_size, max(1, len(questions) // settings.min_batches))
         self.packer = Packer(
             np.array([numbers[question.image] for question in questions]),
-            self.encoded.tokens.lengths,
+            word_places(self.encoded.tokens, settings, training),
             batch_size,
             settings.questions_per_image if training else len(questions),
             settings.seed,
             replicas,
         )
-        self._epoch_layout = lru_cache(maxsize=2)(self.packer.layout)
+        self._dealt = lru_cache(maxsize=3)(partial(ThreadPoolExecutor(1).submit, self.packer.layout))
 
     def __len__(self) -> int:
         return self.packer.num_batches
@@ -66,7 +68,11 @@ class Batches:
     def layout(self, step: int, epoch: int = 0) -> Layout:
         """Which questions a batch holds, and where."""
         size = self.packer.packs_per_batch
-        return self._epoch_layout(epoch if self.training else None)[step * size : (step + 1) * size]
+        if self.training:
+            current = self._dealt(epoch)
+            self._dealt(epoch + 1)  # A large set takes seconds to deal, which a GPU would wait for.
+        whole = current.result() if self.training else self.packer.layout(None)
+        return whole[step * size : (step + 1) * size]
 
     def batch(self, step: int, epoch: int = 0, shard: tuple[int, int] = (0, 1)) -> Batch:
         """One batch, or with `shard=(i, n)` the i-th of its n equal parts."""
@@ -82,7 +88,7 @@ class Batches:
 
     def inputs(self, layout: Layout) -> Inputs:
         names = self.settings.input_names
-        inputs = {"image_index": layout.image_index.astype("int32"), **self._words(layout)}
+        inputs = {"image_index": layout.image_index, **self._words(layout)}
         if "choices" in names:
             inputs["choices"] = self._choices(layout)
         if "regions" in names or "pooled" in names:
@@ -103,28 +109,17 @@ class Batches:
         return serve(numbered, None if self.training else len(self))
 
     def _words(self, layout: Layout) -> Inputs:
-        packs, slots = np.nonzero(layout.questions >= 0)
-        rows = layout.questions[packs, slots]
-        owner, place, tokens = self.encoded.tokens.gather(rows)
-        lanes, offsets = layout.lane[packs, slots], layout.offset[packs, slots]
-        where = packs[owner], lanes[owner], offsets[owner] + place
-        shape = (len(layout.questions), self.packer.lanes, self.packer.steps)
-
-        def placed(values: np.ndarray, padding: int) -> np.ndarray:
-            array = np.full(shape, padding, "int32")
-            array[where] = values
-            return array
-
-        words = {"tokens": placed(tokens, 0), "question_index": placed(slots[owner], -1)}
-        if "tags" in self.settings.input_names:
-            words["tags"] = placed(self.encoded.tags.gather(rows)[2], 0)
-        return words
+        inputs = self.packer.words.place(layout.questions)
+        words = inputs.pop("words")
+        for name in {"tokens", "tags"} & set(self.settings.input_names):
+            inputs[name] = np.where(words < 0, 0, getattr(self.encoded, name).values[words])
+        return inputs
 
     def _choices(self, layout: Layout) -> np.ndarray:
         packs, slots = np.nonzero(layout.questions >= 0)
         question, choice, rows = self.encoded.choices.gather(layout.questions[packs, slots])
         owner, place, tokens = self.encoded.choice_tokens.gather(rows)
-        longest = self.packer.capacity(self.encoded.choice_tokens.lengths.max())
+        longest = self.packer.words.capacity(self.encoded.choice_tokens.lengths.max())
         choices = np.zeros((*layout.questions.shape, self.encoded.num_classes, longest), "int32")
         choices[packs[question][owner], slots[question][owner], choice[owner], place] = tokens
         return choices

@@ -1,32 +1,15 @@
 """Questions as ragged arrays of ids, ready to be gathered into batches."""
 
-from collections.abc import Sequence
 from functools import cache
-from itertools import chain
 
 import numpy as np
 
-from keras_vqa.batches.packing import ranges
+from keras_vqa.batches.ragged import Ragged
 from keras_vqa.errors import InputError
 from keras_vqa.questions import QuestionSet
 from keras_vqa.scoring import SCORERS
 from keras_vqa.settings import Settings
 from keras_vqa.text import Vocabulary, tag_ids, words_read
-
-
-class Ragged:
-    """Rows of different lengths, end to end."""
-
-    def __init__(self, rows: Sequence[Sequence[float]], dtype: str = "int32") -> None:
-        self.lengths = np.fromiter(map(len, rows), int, len(rows))
-        self.starts = np.cumsum(self.lengths) - self.lengths
-        self.values = np.fromiter(chain.from_iterable(rows), dtype, self.lengths.sum())
-
-    def gather(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For every value of `rows`: which of them it is in, its place there, and itself."""
-        lengths = self.lengths[rows]
-        owner, place = np.repeat(np.arange(len(rows)), lengths), ranges(lengths)
-        return owner, place, self.values[self.starts[rows][owner] + place]
 
 
 class EncodedQuestions:

@@ -1,6 +1,6 @@
 """Dealing questions into packs of one shape, with little room left empty.
 
-A pack holds a few images, their questions, and those questions' words end to end in lanes.
+A pack holds a few images, their questions, and those questions' words in lanes.
 Every epoch has the same number of packs and the same capacities, so XLA compiles once.
 """
 
@@ -9,9 +9,12 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-_IMAGES_PER_PACK = 12
-_QUESTIONS_PER_PACK = (16, 64)
-_STEPS_PER_LANE = 32
+from keras_vqa.batches.ragged import ranges
+from keras_vqa.batches.words import WordLanes
+
+_IMAGES_PER_PACK = 16
+_QUESTIONS_PER_PACK = (16, 96)
+_SWAP_ROUNDS = 16
 _ATTEMPTS = 3
 
 
@@ -22,14 +25,12 @@ class Layout:
     Attributes:
         images: `(packs, images)` image numbers.
         questions: `(packs, questions)` question numbers.
-        image_index, lane, offset: Each question's image slot, and where its words begin.
+        image_index: Each question's image slot.
     """
 
     images: np.ndarray
     questions: np.ndarray
     image_index: np.ndarray
-    lane: np.ndarray
-    offset: np.ndarray
 
     def __getitem__(self, packs: slice | np.ndarray) -> "Layout":
         return Layout(*(getattr(self, field.name)[packs] for field in fields(self)))
@@ -40,7 +41,7 @@ class Packer:
 
     Args:
         images: Each question's image, numbered from 0.
-        lengths: Each question's number of words.
+        words: Places the questions' words. It is sized here, to fit every epoch.
         batch_size: Mean number of questions in a batch, at most.
         group_size: The most questions that share one copy of an image.
         replicas: A batch's number of packs is a multiple of this.
@@ -49,13 +50,13 @@ class Packer:
     def __init__(
         self,
         images: np.ndarray,
-        lengths: np.ndarray,
+        words: WordLanes,
         batch_size: int,
         group_size: int,
         seed: int,
         replicas: int = 1,
     ) -> None:
-        self._images, self._lengths, self._seed = images, lengths, seed
+        self._images, self.words, self._seed = images, words, seed
         self.num_batches = math.ceil(len(images) / batch_size)
         per_batch = len(images) / self.num_batches
         # An image with more than a third of a pack's questions would unbalance the packs.
@@ -75,13 +76,9 @@ class Packer:
             (option * replicas for option in options),
             key=lambda packs: (-groups % (packs * self.num_batches), abs(packs - wanted)),
         )
-        self.lanes = 0
-        self._reference, steps = self._deal(np.random.default_rng([seed, 0]))
-        self.steps = self.capacity(steps)
-
-    def capacity(self, words: int) -> int:
-        """Room for so many words. One question after another should seldom recompile."""
-        return 16 * math.ceil(words / 16) if len(self._images) == 1 else words
+        self._room = words.room(per_batch / self.packs_per_batch)
+        self._reference = self._deal(np.random.default_rng([seed, 0]))
+        words.size_for(self._reference.questions)
 
     def layout(self, epoch: int | None) -> Layout:
         """An epoch's packs in training order, or with None a fixed layout for evaluation."""
@@ -90,49 +87,58 @@ class Packer:
         random = np.random.default_rng([self._seed, 1, epoch])
         chosen = self._reference  # Always fits, should no fresh deal do so.
         for _ in range(_ATTEMPTS):
-            layout, steps = self._deal(random)
-            if steps <= self.steps and layout.questions.shape == chosen.questions.shape:
+            layout = self._deal(random, slots=chosen.questions.shape[1])
+            is_alike = layout.questions.shape == chosen.questions.shape
+            if is_alike and self.words.steps_needed(layout.questions) <= self.words.steps:
                 chosen = layout
                 break
         return chosen[random.permutation(len(chosen.images))]
 
-    def _deal(self, random: np.random.Generator) -> tuple[Layout, int]:
+    def _deal(self, random: np.random.Generator, slots: int = 0) -> Layout:
         sizes, num_packs = self._group_size, self.packs_per_batch * self.num_batches
         by_image = np.lexsort((random.random(len(self._images)), self._images))
-        words = np.add.reduceat(self._lengths[by_image], np.cumsum(sizes) - sizes)
+        starts = np.cumsum(sizes) - sizes
+        words = np.add.reduceat(self._room[by_image], starts)
         # Round by round, the largest groups go to the emptiest packs.
         order = np.lexsort((random.random(len(sizes)), -words, -sizes))
-        pack, slot, first = (np.empty_like(sizes) for _ in range(3))
-        held, words_held = np.zeros((2, num_packs), int)
+        groups = np.full((num_packs, math.ceil(len(order) / num_packs)), -1)
+        held, words_held = np.zeros((2, num_packs))
         for turn, start in enumerate(range(0, len(order), num_packs)):
-            groups = order[start : start + num_packs]
-            takers = np.lexsort((random.random(num_packs), words_held, held))[: len(groups)]
-            pack[groups], slot[groups], first[groups] = takers, turn, held[takers]
-            held[takers] += sizes[groups]
-            words_held[takers] += words[groups]
+            dealt = order[start : start + num_packs]
+            takers = np.lexsort((random.random(num_packs), words_held, held))[: len(dealt)]
+            groups[takers, turn] = dealt
+            held[takers] += sizes[dealt]
+            words_held[takers] += words[dealt]
+        if sizes.max() > 1:
+            loads = np.stack([sizes / sizes.mean(), words / max(1, words.mean())], axis=1)
+            _balance(groups, np.pad(loads, ((0, 1), (0, 0))).astype("float32"), random)
 
-        images = np.full((num_packs, slot.max() + 1), -1)
-        images[pack, slot] = self._group_image
-        questions, image_index = np.full((2, num_packs, held.max()), -1)
-        places = np.repeat(pack, sizes), np.repeat(first, sizes) + ranges(sizes)
-        questions[places], image_index[places] = by_image, np.repeat(slot, sizes)
-        longest = max(self._lengths.max(), _STEPS_PER_LANE)
-        self.lanes = self.lanes or max(1, round(words_held.max() / longest))
-        lane, offset, steps = self._fill_lanes(np.where(questions < 0, 0, self._lengths[questions]))
-        return Layout(images, questions, image_index, lane, offset), steps
-
-    def _fill_lanes(self, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-        """In every pack at once: the longest question left goes to the shortest lane."""
-        packs = np.arange(len(lengths))
-        lane, offset = np.zeros_like(lengths), np.zeros_like(lengths)
-        filled = np.zeros((len(packs), self.lanes), int)
-        for slot in np.argsort(-lengths, axis=1, kind="stable").T:
-            shortest = filled.argmin(axis=1)
-            lane[packs, slot], offset[packs, slot] = shortest, filled[packs, shortest]
-            filled[packs, shortest] += lengths[packs, slot]
-        return lane, offset, int(filled.max())
+        pack, slot = np.nonzero(groups >= 0)
+        dealt = groups[pack, slot]
+        counts = np.bincount(pack, sizes[dealt], num_packs).astype(int)
+        questions, image_index = np.full((2, num_packs, max(slots, counts.max())), -1, "int32")
+        places = np.repeat(pack, sizes[dealt]), ranges(counts)
+        questions[places] = by_image[np.repeat(starts[dealt], sizes[dealt]) + ranges(sizes[dealt])]
+        image_index[places] = np.repeat(slot, sizes[dealt])
+        return Layout(np.where(groups < 0, -1, self._group_image[groups]), questions, image_index)
 
 
-def ranges(sizes: np.ndarray) -> np.ndarray:
-    """`0..size-1` for each size, end to end."""
-    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+def _balance(groups: np.ndarray, loads: np.ndarray, random: np.random.Generator) -> None:
+    """Even out `(packs, slots)` groups in place, by the best swap within random pairs of packs.
+
+    `loads` is `(groups + 1, kinds)`, with zeros last for an empty slot.
+    """
+    half, slots = len(groups) // 2, groups.shape[1]
+    for _ in range(_SWAP_ROUNDS):
+        left, right = random.permutation(len(groups))[: 2 * half].reshape(2, half)
+        gap = np.zeros((half, slots, slots), "float32")
+        for load in loads.T:
+            ours, theirs = load[groups[left]], load[groups[right]]
+            ours, theirs = (x.sum(axis=1, keepdims=True) - 2 * x for x in (ours, theirs))
+            gap += np.square(ours[:, :, None] - theirs[:, None])
+        now = np.square(loads[groups[left]].sum(axis=1) - loads[groups[right]].sum(axis=1))
+        gap = gap.reshape(half, slots * slots)
+        better = gap.min(axis=1) < now.sum(axis=1)
+        given, taken = np.divmod(gap.argmin(axis=1)[better], slots)
+        here, there = (left[better], given), (right[better], taken)
+        groups[here], groups[there] = groups[there], groups[here]

@@ -17,6 +17,8 @@ from keras_vqa.errors import InputError
 
 __all__ = ["app", "main"]
 
+_RESUMABLE = {"demo", "extract", "import-features", "train", "tune", "ablate"}
+
 app = typer.Typer(
     help="Train, study and ship visual question answering models.",
     add_completion=False,
@@ -61,8 +63,8 @@ def main() -> None:
 
 
 def _interrupted(*_: object) -> None:
-    if {"demo", "extract", "train", "tune", "ablate"}.intersection(sys.argv[1:2]):
-        note("\nFinished epochs and photos are saved. Run the same command again to go on.")
+    if _RESUMABLE.intersection(sys.argv[1:2]):
+        note("\nFinished epochs and images are saved. Run the same command again to go on.")
     sys.exit(128 + signal.SIGINT)
 
 

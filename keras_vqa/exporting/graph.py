@@ -93,9 +93,7 @@ class _Graph:
             plain["tags"] = self._tag_ids(inputs["tags"], plain["tokens"])
         if "choices" in inputs:
             plain["choices"] = self._choice_ids(inputs["choices"])
-        packs = single_question_packs(
-            {n: plain[n] for n in self.settings.input_names if n in plain}
-        )
+        packs = single_question_packs(self.run.model, plain)
         logits = self.run.model(packs, training=False)[:, 0]
         is_sigmoid = self.settings.loss == "sigmoid"
         if "choices" in inputs:

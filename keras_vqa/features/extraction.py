@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,7 +15,7 @@ from keras_vqa.features.identity import EncoderId, file_digest
 from keras_vqa.features.names import ImageId, unusable_images
 from keras_vqa.features.photos import PhotoFolders, photo_pixels
 from keras_vqa.features.source import FeatureSource, ImageFeatures
-from keras_vqa.features.store import FeatureStore, write_store
+from keras_vqa.features.store import FeatureStore, building_store, write_store
 from keras_vqa.files import PathLike, as_paths, replacing
 from keras_vqa.settings import BackboneSettings
 
@@ -96,16 +95,10 @@ def extract(
     """Encode every photo under `folder` into a feature store. It continues if interrupted."""
     backbone = backbone or BackboneSettings()
     encoder = EncoderId.of_backbone(backbone.name, backbone.resolution, backbone.grid)
-    unfinished = Path(out).with_name(f".{Path(out).name}.unfinished")
-
-    def images() -> Iterator[tuple[str, ImageFeatures]]:
-        features = PhotoFeatures(folder, encoder, cache=unfinished)
-        for name in features.index.names:
-            yield name, features[name]
-
-    store = write_store(out, images(), encoder)
-    shutil.rmtree(unfinished)
-    return store
+    with building_store(out) as store:
+        features = PhotoFeatures(folder, encoder, cache=store.parent)
+        write_store(store, ((n, features[n]) for n in features.index.names), features.encoder)
+    return FeatureStore(out)
 
 
 def _encode(photos: dict[Path, Path], identity: EncoderId, check_only: bool) -> list[str]:

@@ -1,7 +1,8 @@
 """The feature store: one HDF5 file, read an image at a time."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from keras_vqa.errors import InputError, check_format_version
 from keras_vqa.features.identity import EncoderId
 from keras_vqa.features.names import ImageId, ImageIndex
 from keras_vqa.features.source import FeatureSource, ImageFeatures
-from keras_vqa.files import PathLike, replacing
+from keras_vqa.files import PathLike, replacing, unfinished
 from keras_vqa.limits import MAX_REGIONS
 
 FORMAT_VERSION = 1
@@ -53,11 +54,16 @@ class FeatureStore(FeatureSource):
     def __len__(self) -> int:
         return len(self._places)
 
+    def items(self) -> Iterator[tuple[str, ImageFeatures]]:
+        return ((name, self._read(*at)) for name, at in zip(self.index.names, self._places, strict=True))
+
     def __contains__(self, image_id: ImageId) -> bool:
         return len(self.index.matches(image_id)) == 1
 
     def __getitem__(self, image_id: ImageId) -> ImageFeatures:
-        number, row, start, stop = self._places[self.index.position(image_id)]
+        return self._read(*self._places[self.index.position(image_id)])
+
+    def _read(self, number: int, row: int, start: int, stop: int) -> ImageFeatures:
         regions, boxes, pooled = self._arrays[number]
         return ImageFeatures(regions[start:stop], boxes[start:stop], pooled[row])
 
@@ -84,17 +90,10 @@ def _open(path: PathLike) -> h5py.File:
 def write_store(
     path: PathLike,
     images: Iterable[tuple[ImageId, ImageFeatures]],
-    encoder: EncoderId | Callable[[], EncoderId],
+    encoder: EncoderId,
 ) -> FeatureStore:
-    """Stream `(image id, features)` pairs into a store.
-
-    `encoder` may be a function, which is called after the last image.
-    """
-    if Path(path).exists():
-        try:
-            _open(path).close()
-        except InputError:
-            raise InputError(f"{path} exists and is not a store. Choose another name.") from None
+    """Stream `(image id, features)` pairs into a store."""
+    _check_replaceable(path)
     with replacing(path) as temporary, h5py.File(temporary, "w", rdcc_nbytes=0) as file:
         ids: dict[str, None] = {}
         offsets, waiting, width = [0], [], 0
@@ -113,16 +112,32 @@ def write_store(
             raise InputError(f"There are no images to write to {path}.")
         if waiting:
             _append(file, waiting)
-        identity = encoder() if callable(encoder) else encoder
         file["offsets"] = np.array(offsets, "int64")
         file.create_dataset("image_ids", data=list(ids), dtype=h5py.string_dtype())
         file.attrs.update(
             format=_FORMAT,
             format_version=FORMAT_VERSION,
-            encoder=json.dumps(asdict(identity)),
-            preprocessing="" if identity.is_imported else _PREPROCESSING,
+            encoder=json.dumps(asdict(encoder)),
+            preprocessing="" if encoder.is_imported else _PREPROCESSING,
         )
     return FeatureStore(path)
+
+
+@contextmanager
+def building_store(path: PathLike) -> Iterator[Path]:
+    """Yield where to write a store, in a folder that outlasts an interruption."""
+    _check_replaceable(path)
+    with unfinished(path) as folder:
+        yield folder / "store.h5"
+        (folder / "store.h5").replace(path)
+
+
+def _check_replaceable(path: PathLike) -> None:
+    if Path(path).exists():
+        try:
+            _open(path).close()
+        except InputError:
+            raise InputError(f"{path} exists and is not a store. Choose another name.") from None
 
 
 def _check(image_id: ImageId, image: ImageFeatures, width: int) -> None:

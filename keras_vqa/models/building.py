@@ -10,6 +10,7 @@ from keras_vqa.layers.common import Tensor
 from keras_vqa.models import multiple_choice, open_ended
 from keras_vqa.models.parts import Parts, tap
 from keras_vqa.settings import Settings
+from keras_vqa.settings.tree import CLOSING_STEPS
 from keras_vqa.text import Vocabulary
 
 FAMILIES = {
@@ -58,9 +59,13 @@ def with_attention(model: keras.Model) -> keras.Model:
     return keras.Model(model.input, outputs)
 
 
-def single_question_packs(plain: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Make each row of a plain batch, with one image and one question, a pack of its own."""
-    packs = {name: ops.expand_dims(tensor, 1) for name, tensor in plain.items()}
+def single_question_packs(model: keras.Model, plain: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Make each row of a plain batch, with one image and one question, a pack for `model`."""
+    packs = {name: ops.expand_dims(plain[name], 1) for name in model.input if name in plain}
+    if "previous" in model.input:
+        packs["tokens"] = ops.pad(packs["tokens"], ((0, 0), (0, 0), (0, CLOSING_STEPS - 1)))
+        step = ops.cumsum(ops.ones_like(packs["tokens"]), axis=-1) - 1
+        packs["previous"] = ops.where(ops.greater(packs["tokens"], 0), step - 1, -1)
     if "tokens" in packs:
         packs["question_index"] = ops.cast(ops.greater(packs["tokens"], 0), "int32") - 1
         packs["image_index"] = ops.zeros_like(ops.max(packs["tokens"], axis=-1))
@@ -76,6 +81,6 @@ def with_plain_inputs(model: keras.Model) -> keras.Model:
     plain = {
         name: keras.Input(tensor.shape[2:], dtype=tensor.dtype, name=name)
         for name, tensor in model.input.items()
-        if not name.endswith("_index")
+        if name not in ("image_index", "question_index", "previous")
     }
-    return keras.Model(plain, ops.squeeze(model(single_question_packs(plain)), axis=1))
+    return keras.Model(plain, ops.squeeze(model(single_question_packs(model, plain)), axis=1))

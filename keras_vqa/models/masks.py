@@ -17,15 +17,9 @@ class Masks:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._seed, self._sites = settings.dropout, settings.seed, count()
+        self.rate = settings.dropout.rate_at
         self.is_coherent = settings.dropout.mode == "coherent"
         self._dropped: dict[int, tuple[Tensor, Tensor]] = {}  # Holding a tensor keeps its id.
-
-    def rate(self, site: str = "rate") -> float:
-        """The rate at `words`, `question`, `regions` or `attention`, or the general one."""
-        rate = getattr(self._settings, site)
-        return (
-            0.0 if self._settings.mode == "none" else self._settings.rate if rate is None else rate
-        )
 
     def seed(self) -> int | None:
         return site_seed(self._seed, next(self._sites))

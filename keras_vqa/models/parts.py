@@ -10,6 +10,7 @@ from keras_vqa import layers
 from keras_vqa.layers.common import Tensor
 from keras_vqa.models.masks import Masks
 from keras_vqa.settings import Settings
+from keras_vqa.settings.tree import CLOSING_STEPS
 from keras_vqa.text import TAGS, Vocabulary
 
 
@@ -19,6 +20,7 @@ def pack_inputs(settings: Settings, feature_width: int) -> dict[str, Tensor]:
         "image_index": ((None,), "int32"),
         "tokens": (lanes, "int32"),
         "question_index": (lanes, "int32"),
+        "previous": (lanes, "int32"),
         "tags": (lanes, "int32"),
         "choices": ((None, None, None), "int32"),
         "regions": ((*images, feature_width), "float16"),
@@ -80,7 +82,10 @@ class Parts:
         encoder, masks = self.settings.encoder, self.masks
         if encoder.depth == 0:
             return [self.words]
-        starts = layers.QuestionStarts()(self.inputs["question_index"])
+        if self.settings.reads_word_tree:
+            order = {"previous": self.inputs["previous"], "closing_steps": CLOSING_STEPS}
+        else:
+            order = {"resets": layers.QuestionStarts()(self.inputs["question_index"])}
 
         def encode(inputs: Tensor, depth: int, structure: str, split: bool) -> Tensor:
             rate = masks.rate("question")
@@ -88,7 +93,7 @@ class Parts:
                 *(encoder.units, depth, encoder.paths, structure, rate, encoder.cell, split),
                 return_sequences=True,
                 seed=masks.seed(),
-            )(inputs, resets=starts)
+            )(inputs, **order)
 
         per_path = self.settings.words.per_path
         if encoder.structure in ("srgd", "srgcd"):  # These draw their own masks on the words.

@@ -53,7 +53,11 @@ _DEFAULT = {
     "optimizer.learning_rate": 3e-3,
     "optimizer.average_epochs": 2,
 }
-_BOTTOM_UP = _resnet(152, 448, 7) | {"words.limit": 14, "model.two_branch": True}
+_BOTTOM_UP = _resnet(152, 448, 7) | {
+    "words.limit": 14,
+    "encoder.share_openings": True,
+    "model.two_branch": True,
+}
 _BOTTOM_UP_RELU = _resnet(101, 384, 6) | {
     "epochs": 30,
     "batch_size": 512,
@@ -61,6 +65,7 @@ _BOTTOM_UP_RELU = _resnet(101, 384, 6) | {
     "questions_per_image": 32,
     "words.limit": 14,
     "encoder.units": 1024,
+    "encoder.share_openings": True,
     "model.family": "relu",
     "model.attention_units": 1024,
     "model.fusion_units": 1024,
@@ -83,6 +88,7 @@ _MCB = _resnet(152, 448, 14) | {
     "encoder.units": 1024,
     "encoder.depth": 2,
     "encoder.structure": "joined",
+    "encoder.share_openings": True,
     "model.family": "mcb",
     "model.attention_units": 16000,
     "model.fusion_units": 16000,
@@ -98,6 +104,7 @@ _MUTAN = _resnet(152, 448, 14) | {
     "loss": "softmax",
     "words.limit": 26,
     "encoder.units": 2400,
+    "encoder.share_openings": True,
     "model.family": "mutan",
     "model.attention_units": 310,
     "model.fusion_units": 510,

@@ -10,6 +10,8 @@ from typing import Any, Literal, get_args
 
 from keras_vqa.errors import InputError
 
+CLOSING_STEPS = 4  # Of a word tree: its last steps hold only words that end a question.
+
 
 def _within(default: float | None, low: float, below: float = math.inf) -> Any:
     return field(default=default, metadata={"range": (low, below)})
@@ -38,6 +40,7 @@ class EncoderSettings:
     paths: int = _within(1, 1)
     structure: Literal["ssg", "srg", "srgd", "srgcd", "joined"] = "ssg"
     pooling: Literal["last", "sum"] = "last"
+    share_openings: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,11 @@ class DropoutSettings:
     regions: float | None = _within(None, 0, 1)
     attention: float | None = _within(None, 0, 1)
     pool_dropped_regions: bool = False
+
+    def rate_at(self, site: str = "rate") -> float:
+        """The rate at `words`, `question`, `regions` or `attention`, or the general one."""
+        rate = getattr(self, site)
+        return 0.0 if self.mode == "none" else self.rate if rate is None else rate
 
 
 @dataclass(frozen=True)
@@ -115,12 +123,21 @@ class Settings:
         return self.model.family == "choice-mlp"
 
     @property
+    def reads_word_tree(self) -> bool:
+        """Whether openings can be shared: only each question's last state is used."""
+        encoder = self.encoder
+        uses_last = encoder.depth > 0 and encoder.pooling == "last" and not self.scores_choices
+        return encoder.share_openings and uses_last
+
+    @property
     def input_names(self) -> tuple[str, ...]:
         """The tensors that the model reads and a batch holds."""
         model = self.model
         names = ["choices"] if self.scores_choices else []
         if model.inputs != "answer":
             names += ["image_index", "tokens", "question_index", *["tags"] * bool(model.tag_width)]
+        if self.reads_word_tree:
+            names.append("previous")
         if model.inputs == "all" or not self.scores_choices:
             names += ["pooled"] if model.vision == "pooled" else ["regions", "region_mask"]
         return tuple(names)

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from keras_vqa import InputError, import_features
+from keras_vqa.features import importing
+from keras_vqa.files import unfinished
 from tests.support import close, normal
 
 REGIONS = {9: normal(3, 16), 25: normal(5, 16)}
@@ -119,3 +121,42 @@ def test_grids_become_regions_row_by_row(tmp_path):
         store = import_features(tmp_path / source, tmp_path / f"{source}.h5")
         close(store[7].regions[1], grid[:, 0, 1], 1e-3)
         assert (store[7].boxes[1].tolist(), store.encoder.name) == ([0.5, 0, 1, 0.5], "2x2-grid")
+
+
+def interrupted_import(tmp_path, monkeypatch, rows):
+    """Stop an import of `rows` at its second image, and return the ids loaded from then on."""
+    loaded, load = [], importing.tsv._load
+
+    def watched(line, width):
+        loaded.append(int(line.split()[0]))
+        if len(loaded) == 2:
+            raise KeyboardInterrupt
+        return load(line, width)
+
+    monkeypatch.setattr(importing.parts, "PART_BYTES", 1)
+    monkeypatch.setattr(importing.tsv, "_load", watched)
+    (tmp_path / "f.tsv").write_bytes(tsv(rows))
+    with pytest.raises(KeyboardInterrupt):
+        import_features(tmp_path / "f.tsv", tmp_path / "f.h5")
+    assert not (tmp_path / "f.h5").exists()
+    return loaded
+
+
+def test_an_interrupted_import_goes_on(tmp_path, monkeypatch):
+    loaded = interrupted_import(tmp_path, monkeypatch, [*ROWS, ROWS[0]])
+    check(import_features(tmp_path / "f.tsv", tmp_path / "f.h5"))
+    assert loaded[2:] == [25, 9]  # The second 9 is known for a repeat.
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["f.h5", "f.tsv"]
+
+
+def test_an_import_starts_again_if_its_source_has_changed(tmp_path, monkeypatch):
+    loaded = interrupted_import(tmp_path, monkeypatch, [["9", *ROWS[1][1:]], ROWS[1]])
+    (tmp_path / "f.tsv").write_bytes(tsv(ROWS))
+    check(import_features(tmp_path / "f.tsv", tmp_path / "f.h5"))
+    assert loaded[2:] == [9, 25]
+
+
+def test_two_processes_cannot_write_one_store(tmp_path):
+    (tmp_path / "f.tsv").write_bytes(tsv(ROWS))
+    with unfinished(tmp_path / "f.h5"), pytest.raises(InputError, match="Another process"):
+        import_features(tmp_path / "f.tsv", tmp_path / "f.h5")

@@ -1,19 +1,20 @@
 """Other projects' feature files in, a feature store out."""
 
+import hashlib
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import h5py
 
-from keras_vqa.console import note, progress_bar
+from keras_vqa.console import progress_bar
 from keras_vqa.errors import InputError
 from keras_vqa.features.identity import EncoderId
 from keras_vqa.features.importing.arrays import hdf5_entries, numpy_entry
 from keras_vqa.features.importing.entries import Entry
+from keras_vqa.features.importing.parts import Parts
 from keras_vqa.features.importing.tsv import tsv_entries
-from keras_vqa.features.source import ImageFeatures
-from keras_vqa.features.store import FeatureStore, write_store
+from keras_vqa.features.store import FeatureStore, building_store, write_store
 from keras_vqa.files import PathLike, as_paths
 
 __all__ = ["import_features"]
@@ -29,7 +30,7 @@ def import_features(
     width: int | None = None,
     skip_damaged: bool = False,
 ) -> FeatureStore:
-    """Stream feature files into one store.
+    """Stream feature files into one store. It continues if interrupted.
 
     Args:
         sources: Bottom-up TSV files, HDF5 files, and .npz or .npy files or folders of them.
@@ -37,49 +38,33 @@ def import_features(
         width: The features' width, where an array's orientation would be ambiguous.
         skip_damaged: Lists damaged images and leaves them out, instead of stopping.
     """
-    shape: list[str] = []
-
-    def images() -> Iterator[tuple[str, ImageFeatures]]:
-        seen: dict[str, tuple[str, int]] = {}
-        with progress_bar("Images", None) as advance:
-            for entry in (e for source in as_paths(sources) for e in _entries(Path(source), width)):
-                try:
-                    image, kind = entry.load()
-                    shape[:] = shape or [kind, f"{image.regions.shape[1]} wide"]
-                    if [kind, f"{image.regions.shape[1]} wide"] != shape:
-                        raise ValueError(
-                            f"it has {kind} features {image.regions.shape[1]} wide, after "
-                            f"{shape[0]} features {shape[1]}"
-                        )
-                    checksum = zlib.crc32(image.pooled.tobytes())
-                    place, first = seen.setdefault(entry.image_id, (entry.place, checksum))
-                    if first != checksum:
-                        raise ValueError(f"{place} has other features for the same image")
-                except (ValueError, OSError, IndexError) as error:
-                    problem = f"{entry.place}, image {entry.image_id}: {error}"
-                    if not skip_damaged:
-                        raise InputError(f"{problem}. --skip-damaged leaves it out.") from None
-                    note(f"Skipped {problem}")
-                    continue
-                if place is entry.place:
-                    yield entry.image_id, image
-                advance(1)
-
-    return write_store(out, images(), lambda: EncoderId(name or shape[0]))
+    files = [pair for source in as_paths(sources) for pair in _files(Path(source))]
+    stamps = [(file.resolve(), root, file.stat().st_size, file.stat().st_mtime_ns) for file, root in files]
+    key = hashlib.sha256(repr((stamps, width, skip_damaged)).encode()).hexdigest()[:16]
+    entries = (entry for file, root in files for entry in _entries(file, root, width))
+    with building_store(out) as store, progress_bar("Images", None) as advance:
+        parts = Parts(store.parent, key, skip_damaged)
+        parts.extend(entries, advance)
+        if parts.shape is None:
+            raise InputError(f"There are no images to write to {out}.")
+        images = (image for part in parts.paths for image in FeatureStore(part).items())
+        write_store(store, images, EncoderId(name or parts.shape[0]))
+    return FeatureStore(out)
 
 
-def _entries(source: Path, width: int | None) -> Iterator[Entry]:
+def _files(source: Path) -> list[tuple[Path, Path]]:
+    """A source's files, each with the folder that its name is taken from."""
     if not source.exists():
         raise InputError(f"{source} does not exist.")
-    if source.is_dir():
-        files = [f for f in sorted(source.rglob("*")) if not f.name.startswith(".") and f.is_file()]
-        for file in files:
-            if file.suffix in _NUMPY_SUFFIXES:
-                yield numpy_entry(file, source, width)
-            elif ".tsv" in file.suffixes:
-                yield from _entries(file, width)
-    elif source.suffix in _NUMPY_SUFFIXES:
-        yield numpy_entry(source, source.parent, width)
+    if not source.is_dir():
+        return [(source, source.parent)]
+    found = (f for f in sorted(source.rglob("*")) if not f.name.startswith(".") and f.is_file())
+    return [(f, source) for f in found if f.suffix in _NUMPY_SUFFIXES or ".tsv" in f.suffixes]
+
+
+def _entries(source: Path, root: Path, width: int | None) -> Iterator[Entry]:
+    if source.suffix in _NUMPY_SUFFIXES:
+        yield numpy_entry(source, root, width)
     elif h5py.is_hdf5(source):
         yield from hdf5_entries(source, width)
     else:

@@ -1,0 +1,89 @@
+"""An import's progress, kept as a row of small stores."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from keras_vqa.console import note
+from keras_vqa.errors import InputError
+from keras_vqa.features.identity import EncoderId
+from keras_vqa.features.importing.entries import Entry, Imported
+from keras_vqa.features.source import ImageFeatures
+from keras_vqa.features.store import FeatureStore, write_store
+
+PART_BYTES = 2**28
+
+
+class Parts:
+    """The images imported so far. A part's name says how many entries had been read at its end.
+
+    Args:
+        key: Names the sources and options. Parts under another key are deleted.
+    """
+
+    def __init__(self, folder: Path, key: str, skip_damaged: bool) -> None:
+        self._folder, self._key, self._skip_damaged = folder, key, skip_damaged
+        self.paths = sorted(folder.glob(f"{key}.*.h5"))
+        for other in set(folder.glob("*.h5")) - set(self.paths):
+            other.unlink()
+        self._read = int(self.paths[-1].suffixes[0][1:]) if self.paths else 0
+        self._checksums: dict[str, int] = {}
+        self.shape: tuple[str, int] | None = None  # The features' kind and width.
+        for part in map(FeatureStore, self.paths):
+            self.shape = part.encoder.name, part.width
+            self._checksums |= {name: _checksum(image) for name, image in part.items()}
+
+    def extend(self, entries: Iterator[Entry], advance: Callable[[int], None]) -> None:
+        """Write those of the sources' entries that no part holds yet."""
+        if self.paths:
+            note(f"Going on after {len(self._checksums):,} images.")
+        images = self._new_images(islice(entries, self._read, None), advance)
+        for first in images:
+            assert self.shape is not None
+            newest = self._folder / "newest.h5"
+            write_store(newest, _one_part(chain([first], images)), EncoderId(self.shape[0]))
+            self.paths.append(newest.replace(self._folder / f"{self._key}.{self._read:012}.h5"))
+
+    def _new_images(
+        self, entries: Iterator[Entry], advance: Callable[[int], None]
+    ) -> Iterator[tuple[str, ImageFeatures]]:
+        for entry in entries:
+            self._read += 1
+            try:
+                imported = entry.load()
+                is_new = self._admit(entry.image_id, imported)
+            except (ValueError, OSError, IndexError) as error:
+                problem = f"{entry.place}, image {entry.image_id}: {error}"
+                if not self._skip_damaged:
+                    raise InputError(f"{problem}. --skip-damaged leaves it out.") from None
+                note(f"Skipped {problem}")
+                continue
+            if is_new:
+                yield entry.image_id, imported.features
+            advance(1)
+
+    def _admit(self, image_id: str, imported: Imported) -> bool:
+        """Whether the image is new. Raises `ValueError` if it does not fit the others."""
+        shape = imported.kind, imported.features.regions.shape[1]
+        self.shape = self.shape or shape
+        if shape != self.shape:
+            raise ValueError(
+                "it has {} features {} wide, after {} features {} wide".format(*shape, *self.shape)
+            )
+        is_new, checksum = image_id not in self._checksums, _checksum(imported.features)
+        if self._checksums.setdefault(image_id, checksum) != checksum:
+            raise ValueError("an earlier entry has other features for the same image")
+        return is_new
+
+
+def _checksum(image: ImageFeatures) -> int:
+    return zlib.crc32(image.pooled.astype("float16").tobytes())
+
+
+def _one_part(images: Iterator[tuple[str, ImageFeatures]]) -> Iterator[tuple[str, ImageFeatures]]:
+    size = 0
+    for name, image in images:
+        yield name, image
+        if (size := size + image.regions.nbytes) >= PART_BYTES:
+            return

@@ -31,7 +31,10 @@ def serve(batch: Callable[[int], Any], count: int | None) -> Any:
         output_signature=tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), batch(0)),
     )
     cardinality = tf.data.INFINITE_CARDINALITY if count is None else count
-    return dataset.apply(tf.data.experimental.assert_cardinality(cardinality)).prefetch(2)
+    options = tf.data.Options()
+    options.autotune.enabled = False  # Its sleeping thread holds up the end of `fit` for a minute.
+    dataset = dataset.apply(tf.data.experimental.assert_cardinality(cardinality))
+    return dataset.prefetch(2).with_options(options)
 
 
 def one_ahead(make: Callable[[int], T], count: int) -> Iterator[T]:

@@ -1,5 +1,6 @@
 """Keras layers and losses for visual question answering. They need Keras alone."""
 
+from keras_vqa.layers.alignment import AnswerEvidence, FixedProjection, PickWords, RelativeAttention
 from keras_vqa.layers.attention import TopDownAttention
 from keras_vqa.layers.co_attention import ParallelCoAttention, PartOfSpeechLayer
 from keras_vqa.layers.dense import CandidateDense, GatedTanh, Projection, WeightNormDense
@@ -14,26 +15,33 @@ from keras_vqa.layers.fusions import (
     ReluProductFusion,
 )
 from keras_vqa.layers.losses import AnswerAccuracy, SoftmaxLoss, SoftScoreLoss
+from keras_vqa.layers.members import AverageMembers, MemberDense
 from keras_vqa.layers.packs import MaskedMean, PoolWords, QuestionStarts, SpreadImages
 from keras_vqa.layers.scaling import Standardize
 
 __all__ = [
     "AnswerAccuracy",
+    "AnswerEvidence",
+    "AverageMembers",
     "CandidateDense",
     "CoherentDropout",
     "CompactBilinearFusion",
     "ConcatFusion",
+    "FixedProjection",
     "Fusion",
     "GatedProductFusion",
     "GatedTanh",
     "MaskedMean",
+    "MemberDense",
     "MultiPathEncoder",
     "MutanFusion",
     "ParallelCoAttention",
     "PartOfSpeechLayer",
+    "PickWords",
     "PoolWords",
     "Projection",
     "QuestionStarts",
+    "RelativeAttention",
     "ReluProductFusion",
     "ResidualGRUStack",
     "SoftScoreLoss",

@@ -58,13 +58,13 @@ class PoolWords(ConfiguredLayer):
     """One vector for each question, from `(packs, lanes, steps, width)` words.
 
     Args:
-        how: `"last"` takes its last word, `"mean"` averages its words, and `"sum"` adds them
-            and divides by the square root of their number.
+        how: `"last"` takes its last word, `"mean"` averages its words, `"total"` adds them,
+            and `"sum"` divides that by the square root of their number.
     """
 
     def __init__(self, how: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        check_option("how", how, ("last", "mean", "sum"))
+        check_option("how", how, ("last", "mean", "sum", "total"))
         self.how = how
 
     def call(self, words: Tensor, question_index: Tensor, image_index: Tensor) -> Tensor:
@@ -72,6 +72,8 @@ class PoolWords(ConfiguredLayer):
             after = ops.pad(question_index[..., 1:], ((0, 0), (0, 0), (0, 1)), constant_values=-1)
             question_index = ops.where(ops.equal(question_index, after), -1, question_index)
         membership = word_membership(question_index, image_index, self.compute_dtype)
+        if self.how == "total":
+            return ops.matmul(membership, join_lanes(words))
         mean = weighted_mean(membership, join_lanes(words))
         return (
             mean * ops.sqrt(ops.sum(membership, -1, keepdims=True)) if self.how == "sum" else mean

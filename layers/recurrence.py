@@ -84,7 +84,7 @@ def _path_major(steps: Tensor) -> Tensor:
 
 
 class _Table:
-    """Addresses in a flat table with a row for each `(time, path, batch)`, after a step of zeros."""
+    """Rows of a flat `(time, paths, batch)` table that begins with a step of zeros."""
 
     def __init__(self, driven: Tensor, previous: Tensor) -> None:
         self.time, _, self.batch, _ = ops.shape(driven)

@@ -22,6 +22,7 @@ def make_optimizer(settings: Settings, steps_per_epoch: int) -> keras.optimizers
     kind = keras.optimizers.Adam if given.name == "adam" else keras.optimizers.Adamax
     return kind(
         rate,
+        weight_decay=given.weight_decay or None,
         global_clipnorm=given.clip_norm or None,
         gradient_accumulation_steps=given.accumulate if given.accumulate > 1 else None,
         use_ema=given.average_epochs > 0,

@@ -10,7 +10,13 @@ from keras_vqa.answering.folder import RunDescription
 from keras_vqa.batches import Batches
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
-from keras_vqa.models import build_model, set_feature_statistics, set_word_vectors, transfer_weights
+from keras_vqa.models import (
+    build_model,
+    set_feature_statistics,
+    set_text_vectors,
+    set_word_vectors,
+    transfer_weights,
+)
 from keras_vqa.models.building import precision
 from keras_vqa.settings import Settings
 from keras_vqa.text import Vocabulary
@@ -43,6 +49,7 @@ class Job:
         with precision("float32"):
             self.candidate = build_model(settings, self.vocabulary, features.width)
         set_feature_statistics(self.candidate, features, data.train.images)
+        set_text_vectors(self.candidate, self.vocabulary, features, data.train.images)
         if data.word_vectors:
             set_word_vectors(self.candidate, self.vocabulary, data.word_vectors)
         if init_from is not None:

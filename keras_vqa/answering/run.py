@@ -151,7 +151,7 @@ class Run:
 
     def check_features(self, source: FeatureSource) -> None:
         needed, width = self.description.encoder, self.description.feature_width
-        if (source.encoder, source.width) != (needed, width):
+        if not source.encoder.matches(needed) or source.width != width:
             cure = "" if needed.is_imported else " Give --images, or extract with those options."
             raise InputError(
                 f"{self.folder.path} needs {needed} ({width} wide), but {source.index.place} "

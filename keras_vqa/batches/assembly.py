@@ -60,7 +60,9 @@ class Batches:
             settings.seed,
             replicas,
         )
-        self._dealt = lru_cache(maxsize=3)(partial(ThreadPoolExecutor(1).submit, self.packer.layout))
+        self._dealt = lru_cache(maxsize=3)(
+            partial(ThreadPoolExecutor(1).submit, self.packer.layout)
+        )
 
     def __len__(self) -> int:
         return self.packer.num_batches
@@ -129,11 +131,13 @@ class Batches:
         count = 1 if is_blind or pooled_only else self._regions
         regions = np.zeros((*layout.images.shape, count, self.features.width), "float16")
         mask = np.zeros(regions.shape[:-1], bool)
+        boxes = np.zeros((*mask.shape, 4), "float32")
         for place in zip(*np.nonzero(layout.images >= 0), strict=True):
             if is_blind:
                 rows = np.ones_like(regions[place])
             else:
                 image = self.features[self._image_ids[layout.images[place]]]
                 rows = image.pooled[None] if pooled_only else image.regions
+                boxes[place][: len(rows)] = image.boxes[: len(rows)]
             regions[place][: len(rows)], mask[place][: len(rows)] = rows, True
-        return {"pooled": regions[:, :, 0], "regions": regions, "region_mask": mask}
+        return {"pooled": regions[:, :, 0], "regions": regions, "region_mask": mask, "boxes": boxes}

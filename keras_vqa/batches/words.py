@@ -95,7 +95,9 @@ class WordTree(WordLanes):
 
     def room(self, questions_per_pack: float) -> np.ndarray:
         tokens = self._tokens
-        copies = np.bincount(self._opening)[self._opening] * questions_per_pack / len(tokens.lengths)
+        copies = (
+            np.bincount(self._opening)[self._opening] * questions_per_pack / len(tokens.lengths)
+        )
         return np.add.reduceat(-np.expm1(-copies) / copies, tokens.starts) - 1
 
     def steps_needed(self, questions: np.ndarray) -> int:

@@ -1,11 +1,13 @@
 """A run as TensorFlow functions, from bytes and text to answers."""
 
+import math
 from typing import Any
 
 import tensorflow as tf
 
 from keras_vqa.answering import Run
 from keras_vqa.exporting import photos, text
+from keras_vqa.features.source import grid_boxes
 from keras_vqa.limits import MAX_CHOICES, MAX_QUESTION_CHARACTERS
 from keras_vqa.models.building import single_question_packs
 from keras_vqa.text import TAGS
@@ -58,8 +60,12 @@ class _Graph:
         width = self.run.description.feature_width
         if self.settings.model.vision == "pooled":
             return {"pooled": tf.TensorSpec([None, width])}
-        mask = tf.TensorSpec([None, None], tf.bool)
-        return {"regions": tf.TensorSpec([None, None, width]), "region_mask": mask}
+        specs = {
+            "regions": tf.TensorSpec([None, None, width]),
+            "region_mask": tf.TensorSpec([None, None], tf.bool),
+            "boxes": tf.TensorSpec([None, None, 4]),
+        }
+        return {name: spec for name, spec in specs.items() if name in self.settings.input_names}
 
     def from_photos(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         side = self.run.description.encoder.resolution
@@ -71,9 +77,10 @@ class _Graph:
         )
         regions, pooled = (tf.gather(x, which) for x in self.run.image_encoder.model(pixels))
         mask = tf.ones(tf.shape(regions)[:2], tf.bool)
-        return self.from_features(
-            inputs | {"regions": regions, "region_mask": mask, "pooled": pooled}
-        )
+        cells = math.isqrt(regions.shape[1])
+        boxes = tf.tile(grid_boxes(cells, cells)[None], [tf.size(which), 1, 1])
+        seen = {"regions": regions, "region_mask": mask, "boxes": boxes, "pooled": pooled}
+        return self.from_features(inputs | seen)
 
     def from_features(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         question = inputs["question"]
@@ -89,6 +96,8 @@ class _Graph:
             seen = _checked(inputs[name], matched, "each `question` needs one image")
             seen = tf.cast(seen, tf.float16)  # As a feature store rounds them.
             plain[name] = seen if self.settings.model.inputs == "all" else tf.ones_like(seen)
+        if "boxes" in inputs and self.settings.model.inputs != "all":
+            plain["boxes"] = tf.zeros_like(inputs["boxes"])
         if "tags" in inputs:
             plain["tags"] = self._tag_ids(inputs["tags"], plain["tokens"])
         if "choices" in inputs:

@@ -16,6 +16,7 @@ from keras_vqa.features.names import ImageId, unusable_images
 from keras_vqa.features.photos import PhotoFolders, photo_pixels
 from keras_vqa.features.source import FeatureSource, ImageFeatures
 from keras_vqa.features.store import FeatureStore, building_store, write_store
+from keras_vqa.features.weights import pinned
 from keras_vqa.files import PathLike, as_paths, replacing
 from keras_vqa.settings import BackboneSettings
 
@@ -29,6 +30,11 @@ _CACHE_LAYOUT = 1  # Raise it when decoding or encoding changes what a photo giv
 def cache_folder() -> Path:
     root = os.environ.get("XDG_CACHE_HOME")
     return Path(root, "keras-vqa") if root else platformdirs.user_cache_path("keras-vqa")
+
+
+def encoder_cache(encoder: EncoderId, root: Path | None = None) -> Path:
+    key = f"{_CACHE_LAYOUT} {encoder.name} {pinned(encoder).revision}"
+    return (root or cache_folder()) / hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
 class PhotoFeatures(FeatureSource):
@@ -48,11 +54,10 @@ class PhotoFeatures(FeatureSource):
         image_ids: Iterable[str] | None = None,
         cache: Path | None = None,
     ) -> None:
-        self.encoder, self.photos = encoder, PhotoFolders(folders)
+        self.photos, self.encoder = PhotoFolders(folders), pinned(encoder)
         self.index = self.photos.index
         found, problems = self.index.search(self.index.names if image_ids is None else image_ids)
-        key = f"{_CACHE_LAYOUT} {encoder.name} {encoder.resolution} {encoder.grid}"
-        cache = (cache or cache_folder()) / hashlib.sha256(key.encode()).hexdigest()[:16]
+        cache = encoder_cache(self.encoder, cache) / f"{encoder.resolution}-{encoder.grid}"
         self._cached: dict[int, Path] = {}
         for position in sorted(set(found.values())):
             try:
@@ -60,7 +65,7 @@ class PhotoFeatures(FeatureSource):
             except OSError as error:
                 problems.append(f"{self.photos.path(position)} cannot be read: {error.strerror}")
         new = {file: self.photos.path(at) for at, file in self._cached.items() if not file.exists()}
-        problems += _encode(new, encoder, check_only=bool(problems))
+        problems += _encode(new, self.encoder, check_only=bool(problems))
         if problems:
             raise unusable_images(problems, self.index.place)
         self.width = self[next(iter(found))].regions.shape[1]

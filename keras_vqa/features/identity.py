@@ -1,7 +1,7 @@
 """Which encoder made some features, told without loading it."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from keras_vqa.errors import InputError
@@ -10,24 +10,27 @@ from keras_vqa.limits import MAX_REGIONS
 BACKBONES = {
     **{f"resnet{depth}": f"hf://timm/resnet{depth}.a1_in1k" for depth in (18, 50, 101, 152)},
     **{f"dinov2-{size}": f"hf://facebook/dinov2-{size}" for size in ("small", "base", "large")},
+    "siglip-base": "hf://google/siglip-base-patch16-224",
 }
 
 
 @dataclass(frozen=True)
 class EncoderId:
-    """Features are interchangeable when their `EncoderId`s are equal.
+    """Features are interchangeable when their `EncoderId`s match.
 
     Attributes:
         name: The preset, a digest of a local folder, or the label of imported features.
         resolution: Side of the square that photos are resized to; 0 for imported features.
         grid: The feature map is averaged down to at most this many cells a side; 0 keeps it.
         folder: Where a local encoder was found. Moving it does not change its identity.
+        revision: A hub encoder's commit, once it is known.
     """
 
     name: str
     resolution: int = 0
     grid: int = 0
     folder: str = field(default="", compare=False)
+    revision: str = ""
 
     @classmethod
     def of_backbone(cls, backbone: str, resolution: int, grid: int) -> "EncoderId":
@@ -37,13 +40,19 @@ class EncoderId:
         if grid < 0 or grid**2 > MAX_REGIONS:
             raise InputError(f"The grid must lie in [0, {MAX_REGIONS**0.5:.0f}]. Received: {grid}")
         if backbone in BACKBONES or not Path(backbone).is_dir():
-            return cls(BACKBONES.get(backbone, backbone), resolution, grid)
+            name, _, revision = backbone.partition("@")
+            return cls(BACKBONES.get(name, name), resolution, grid, revision=revision)
         folder = Path(backbone).resolve()
         digest = hashlib.sha256()
         for path in sorted(folder.iterdir()):
-            if path.suffix in (".json", ".h5", ".safetensors"):
+            if path.suffix in (".json", ".h5", ".safetensors", ".model"):
                 digest.update(file_digest(path).encode())
         return cls(f"local-{digest.hexdigest()[:16]}", resolution, grid, str(folder))
+
+    def matches(self, other: "EncoderId") -> bool:
+        """Whether all that is known of both is the same."""
+        is_same = replace(self, revision="") == replace(other, revision="")
+        return is_same and len({self.revision, other.revision} - {""}) < 2
 
     @property
     def is_imported(self) -> bool:
@@ -54,6 +63,7 @@ class EncoderId:
             return f"imported {self.name} features"
         name = next((short for short, full in BACKBONES.items() if full == self.name), self.name)
         where = f" ({self.folder})" if self.folder else ""
+        where += f"@{self.revision}" if self.revision else ""
         return f"{name}{where} at resolution {self.resolution}, grid {self.grid}"
 
 

@@ -13,10 +13,8 @@ import numpy as np
 from keras import ops
 from safetensors import safe_open
 
-from keras_vqa.console import progress_bar
-from keras_vqa.features.grids import resize_positions
+from keras_vqa.features.grids import cell_shares, resize_positions
 from keras_vqa.layers.common import Tensor
-from keras_vqa.text import tokenize
 
 Read = Callable[[str], np.ndarray]
 
@@ -27,11 +25,10 @@ _USUAL_SIZES = {
     "num_attention_heads": 12,
     "intermediate_size": 3072,
 }
-_TEXTS_PER_BATCH = 16
 
 
 def is_siglip(folder: Path) -> bool:
-    return _config(folder).get("model_type") == "siglip"
+    return (folder / "config.json").exists() and _config(folder).get("model_type") == "siglip"
 
 
 class SiglipImages:
@@ -57,64 +54,65 @@ class SiglipImages:
 
         head = tower.head
         head.probe.assign(read("head.probe"))
-        joined = (np.split(read(f"head.attention.in_proj_{kind}"), 3) for kind in ("weight", "bias"))
+        joined = (
+            np.split(read(f"head.attention.in_proj_{kind}"), 3) for kind in ("weight", "bias")
+        )
         parts = [part.T for pair in zip(*joined, strict=True) for part in pair]
         _assign(head.attention, [*parts, *_pair(read, "head.attention.out_proj")])
         _copy(head.layer_norm, read, "head.layernorm")
         _copy(head.mlp, read, "head.mlp.fc1", "head.mlp.fc2")
 
-    def __call__(self, pixels: Tensor, members: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Regions and the pooled vector, all in the text's space.
+    def __call__(self, pixels: Tensor, side: int) -> tuple[Tensor, Tensor]:
+        """`side`² regions and the pooled vector, of unit length and in the text's space.
 
         A region is what the tower's own pooling gives when it may look only at that region's
-        patches; `members` is `(regions, patches)`.
+        patches.
         """
         tower, head = self._tower, self._tower.head
         patches = keras.Model(tower.input, tower.post_layer_norm.output)({"images": pixels})
-        members = np.vstack([np.ones_like(members[:1]), members])
+        members = np.vstack([cell_shares(self.side, n) > 0 for n in (1, side)])
         blank = ops.zeros_like(patches[:, :1])
         probes = ops.repeat(blank, len(members), axis=1) + head.probe.numpy()
         visible = ops.logical_or(ops.cast(blank[..., :1], "bool"), members)
         seen = head.attention(probes, patches, attention_mask=visible)
-        seen = seen + head.mlp(head.layer_norm(seen))
+        seen = ops.normalize(seen + head.mlp(head.layer_norm(seen)))
         return seen[:, 1:], seen[:, 0]
 
 
-def embed_texts(folder: Path, texts: Sequence[str]) -> np.ndarray:
-    """`(texts, width)` vectors from the text tower."""
-    import keras_hub
-    from sentencepiece import SentencePieceProcessor
+class SiglipTexts:
+    """The text tower, for lower-case words without punctuation."""
 
-    read, sizes = _reader(folder, "text_model"), _sizes(folder, "text_config")
-    words, positions = (read(f"embeddings.{kind}_embedding.weight") for kind in ("token", "position"))
-    tower = keras_hub.models.SigLIPTextEncoder(
-        vocabulary_size=len(words),
-        embedding_dim=words.shape[1],
-        max_sequence_length=len(positions),
-        projection_dim=len(read("head.bias")),
-        **sizes,
-    )
-    tower.embedding.token_embedding.set_weights([words])
-    tower.embedding.position_embedding.set_weights([positions])
-    _copy_blocks(tower, read)
-    _copy(tower.post_layer_norm, read, "final_layer_norm")
-    _copy(tower.head, read, "head")
-    tower.jit_compile = True
+    def __init__(self, folder: Path) -> None:
+        import keras_hub
+        from sentencepiece import SentencePieceProcessor
 
-    # The tower reads its last position, so every text is padded in full, as in its training.
-    pieces = SentencePieceProcessor(str(folder / "spiece.model"))
-    ids = np.full((len(texts), len(positions)), pieces.eos_id(), "int32")
-    for row, text in zip(ids, texts, strict=True):
-        found = pieces.encode(" ".join(tokenize(text)))[: len(row) - 1]
-        row[: len(found)] = found
-    vectors = []
-    with progress_bar("Texts", len(ids)) as advance:
-        for start in range(0, len(ids), _TEXTS_PER_BATCH):
-            batch = ids[start : start + _TEXTS_PER_BATCH]
-            full = np.resize(batch, (_TEXTS_PER_BATCH, ids.shape[1]))  # One shape for XLA.
-            vectors.append(tower.predict_on_batch({"token_ids": full})[: len(batch)])
-            advance(len(batch))
-    return np.vstack(vectors)
+        read = _reader(folder, "text_model")
+        words, positions = (read(f"embeddings.{x}_embedding.weight") for x in ("token", "position"))
+        self._pieces, self._length = (
+            SentencePieceProcessor(str(folder / "spiece.model")),
+            len(positions),
+        )
+        self._tower = tower = keras_hub.models.SigLIPTextEncoder(
+            vocabulary_size=len(words),
+            embedding_dim=words.shape[1],
+            max_sequence_length=len(positions),
+            projection_dim=len(read("head.bias")),
+            **_sizes(folder, "text_config"),
+        )
+        tower.embedding.token_embedding.set_weights([words])
+        tower.embedding.position_embedding.set_weights([positions])
+        _copy_blocks(tower, read)
+        _copy(tower.post_layer_norm, read, "final_layer_norm")
+        _copy(tower.head, read, "head")
+        tower.jit_compile = True
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        # The tower reads its last position, so every text is padded in full, as in its training.
+        ids = np.full((len(texts), self._length), self._pieces.eos_id(), "int32")
+        for row, text in zip(ids, texts, strict=True):
+            pieces = self._pieces.encode(text)[: self._length - 1]
+            row[: len(pieces)] = pieces
+        return self._tower.predict_on_batch({"token_ids": ids})
 
 
 def _config(folder: Path) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class FeatureStore(FeatureSource):
         self._arrays = [[file[name] for name in _ARRAYS] for file in self._files]
         places: dict[str, tuple[int, int, int, int]] = {}
         for number, (file, encoder) in enumerate(zip(self._files, encoders, strict=True)):
-            if (encoder, file["regions"].shape[1]) != (self.encoder, self.width):
+            if not encoder.matches(self.encoder) or file["regions"].shape[1] != self.width:
                 raise InputError(
                     f"{path} holds {self.encoder}, {self.width} wide, but {file.filename} holds "
                     f"{encoder}, {file['regions'].shape[1]} wide. Use stores from one encoder."
@@ -55,7 +55,9 @@ class FeatureStore(FeatureSource):
         return len(self._places)
 
     def items(self) -> Iterator[tuple[str, ImageFeatures]]:
-        return ((name, self._read(*at)) for name, at in zip(self.index.names, self._places, strict=True))
+        return (
+            (name, self._read(*at)) for name, at in zip(self.index.names, self._places, strict=True)
+        )
 
     def __contains__(self, image_id: ImageId) -> bool:
         return len(self.index.matches(image_id)) == 1

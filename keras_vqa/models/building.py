@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from keras_vqa.layers.common import Tensor
-from keras_vqa.models import multiple_choice, open_ended
+from keras_vqa.models import aligned, multiple_choice, open_ended
 from keras_vqa.models.parts import Parts, tap
 from keras_vqa.settings import Settings
 from keras_vqa.settings.tree import CLOSING_STEPS
@@ -18,6 +18,7 @@ FAMILIES = {
     "relu": open_ended.relu,
     "mcb": open_ended.mcb,
     "mutan": open_ended.mutan,
+    "aligned": aligned.aligned,
     "choice-mlp": multiple_choice.choice_mlp,
 }
 
@@ -52,7 +53,7 @@ def with_attention(model: keras.Model) -> keras.Model:
     outputs = {"logits": model.output}
     if any(layer.name == "attention" for layer in model.layers):
         maps = model.get_layer("attention").output
-        if len(maps) == 2:
+        if len(maps) < 4:
             outputs["regions"] = maps[1]
         else:
             outputs |= {"regions": ops.expand_dims(maps[2], -1), "words": maps[3]}

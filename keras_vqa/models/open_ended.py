@@ -1,7 +1,5 @@
 """Models that score a vocabulary of answers. Each function returns logits."""
 
-import math
-
 from keras import ops
 
 from keras_vqa import layers
@@ -93,8 +91,7 @@ def _classify(
     parts: Parts, hidden: Tensor, name: str = "answers", kind: type = layers.Projection
 ) -> Tensor:
     count = len(parts.vocabulary.answers)
-    # Sigmoids that all start at one half saturate every hidden unit on their way down.
-    prior = -math.log(count) if name == "answers" and parts.settings.loss == "sigmoid" else 0.0
+    prior = parts.initial_logit if name == "answers" else 0.0
     masks = parts.masks
     hidden = masks(hidden)
     if parts.sizes.shortcuts and name == "answers":

@@ -1,5 +1,6 @@
 """The parts that every model is assembled from."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +26,7 @@ def pack_inputs(settings: Settings, feature_width: int) -> dict[str, Tensor]:
         "choices": ((None, None, None), "int32"),
         "regions": ((*images, feature_width), "float16"),
         "region_mask": (images, "bool"),
+        "boxes": ((*images, 4), "float32"),
         "pooled": ((None, feature_width), "float16"),
     }
     return {
@@ -46,6 +48,11 @@ class Parts:
         self.inputs = pack_inputs(settings, feature_width)
         self.image_index = self.inputs.get("image_index")
         self.masks = Masks(settings)
+
+    @property
+    def initial_logit(self) -> float:
+        """Sigmoids that all start at one half saturate every hidden unit on their way down."""
+        return -math.log(len(self.vocabulary.answers)) if self.settings.loss == "sigmoid" else 0.0
 
     def embedding(self, name: str, **options: Any) -> keras.layers.Embedding:
         words, encoder = self.settings.words, self.settings.encoder

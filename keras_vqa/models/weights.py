@@ -11,8 +11,8 @@ from keras_vqa.layers import Standardize
 from keras_vqa.text import Vocabulary, tokenize
 
 _SAMPLED_VALUES = 2**24
-_WORD_LAYERS = ("words", "learned_words")
-_ANSWER_LAYERS = ("answers", "text_answers")
+_WORD_LAYERS = ("words", "learned_words", "word_texts")
+_ANSWER_LAYERS = ("answers", "text_answers", "answer_codes", "answer_texts", "answer_likeness")
 
 
 def set_word_vectors(
@@ -37,14 +37,19 @@ def set_word_vectors(
 def set_feature_statistics(
     model: keras.Model, features: FeatureSource, image_ids: Sequence[str]
 ) -> None:
-    """Fit `model.scaling=standard` to an even sample of the training images."""
+    """Fit `model.scaling=standard` to a sample of the training images."""
     for layer in model.layers:
         if isinstance(layer, Standardize):
-            count = max(1, _SAMPLED_VALUES // features[image_ids[0]].regions.size)
-            sample = [features[name] for name in image_ids[:: 1 + len(image_ids) // count]]
-            layer.adapt(
-                np.vstack([x.pooled if "pooled" in model.input else x.regions for x in sample])
-            )
+            layer.adapt(sample_features(features, image_ids, "pooled" in model.input))
+
+
+def sample_features(
+    features: FeatureSource, image_ids: Sequence[str], pooled: bool = False
+) -> np.ndarray:
+    """`(rows, width)` regions or pooled vectors, from evenly spaced images."""
+    count = max(1, _SAMPLED_VALUES // features[image_ids[0]].regions.size)
+    sample = (features[name] for name in image_ids[:: 1 + len(image_ids) // count])
+    return np.vstack([x.pooled if pooled else x.regions for x in sample], dtype="float32")
 
 
 def transfer_weights(

@@ -53,6 +53,20 @@ _DEFAULT = {
     "optimizer.learning_rate": 3e-3,
     "optimizer.average_epochs": 2,
 }
+_ACCURATE = _DEFAULT | {
+    "validation_share": 0,
+    "backbone.name": "siglip-base",
+    "backbone.grid": 7,
+    "words.width": 96,
+    "words.per_path": True,
+    "encoder.units": 96,
+    "encoder.paths": 4,
+    "model.family": "aligned",
+    "model.fusion_units": 256,
+    "dropout.regions": 0.9,
+    "siamese.output": 0,
+    "optimizer.weight_decay": 0.1,
+}
 _BOTTOM_UP = _resnet(152, 448, 7) | {
     "words.limit": 14,
     "encoder.share_openings": True,
@@ -138,6 +152,7 @@ _TAGS = {"model.tag_width": 150}
 
 PRESETS = {
     "default": Preset("Small and quick, with the dropout paper's techniques", _DEFAULT),
+    "accurate": Preset("The best: an ensemble that matches answers with SigLIP regions", _ACCURATE),
     "bottom-up": Preset("The dropout paper's baseline, after Teney et al.", _BOTTOM_UP),
     "bottom-up-enhanced": Preset(
         "With coherent and siamese dropout and a 3x8 encoder",

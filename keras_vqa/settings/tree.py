@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 from keras_vqa.errors import InputError
 
 CLOSING_STEPS = 4  # Of a word tree: its last steps hold only words that end a question.
+_ALIGNED = {"model.scaling": "standard", "model.vision": "attention", "words.per_path": True}
 
 
 def _within(default: float | None, low: float, below: float = math.inf) -> Any:
@@ -45,7 +46,7 @@ class EncoderSettings:
 
 @dataclass(frozen=True)
 class ModelSettings:
-    family: Literal["gated-tanh", "relu", "mcb", "mutan", "choice-mlp"] = "gated-tanh"
+    family: Literal["gated-tanh", "relu", "mcb", "mutan", "aligned", "choice-mlp"] = "gated-tanh"
     attention_units: int = _within(512, 1)
     fusion_units: int = _within(512, 1)
     classifier_units: int = _within(512, 0)
@@ -93,6 +94,7 @@ class OptimizerSettings:
     decay_epochs: int = _within(1, 1)
     clip_norm: float = _within(0.0, 0)
     l2: float = _within(0.0, 0)
+    weight_decay: float = _within(0.0, 0)
     accumulate: int = _within(1, 1)
     average_epochs: float = _within(0.0, 0)
 
@@ -126,7 +128,8 @@ class Settings:
     def reads_word_tree(self) -> bool:
         """Whether openings can be shared: only each question's last state is used."""
         encoder = self.encoder
-        uses_last = encoder.depth > 0 and encoder.pooling == "last" and not self.scores_choices
+        uses_last = encoder.depth > 0 and encoder.pooling == "last"
+        uses_last &= self.model.family not in ("aligned", "choice-mlp")
         return encoder.share_openings and uses_last
 
     @property
@@ -140,6 +143,8 @@ class Settings:
             names.append("previous")
         if model.inputs == "all" or not self.scores_choices:
             names += ["pooled"] if model.vision == "pooled" else ["regions", "region_mask"]
+        if model.family == "aligned":
+            names.append("boxes")
         return tuple(names)
 
     def check(self) -> None:
@@ -148,6 +153,12 @@ class Settings:
             raise InputError("`model.inputs=answer` and `model.tag_width` need a visual7w preset.")
         if self.scores_choices and not self.model.classifier_units:
             raise InputError("A multiple-choice model needs `model.classifier_units` above 0.")
+        if self.model.family == "aligned":
+            flat = self.flat()
+            if unmet := [f"{key}={value}" for key, value in _ALIGNED.items() if flat[key] != value]:
+                raise InputError(f"`model.family=aligned` needs {', '.join(unmet)}.")
+            if not self.encoder.depth or self.encoder.structure == "joined":
+                raise InputError("`model.family=aligned` needs one of Fig. 4's encoders.")
         if self.encoder.depth == 0 and self.encoder.paths > 1:
             raise InputError("`encoder.paths` needs `encoder.depth` of at least 1.")
         if self.words.per_path and self.encoder.structure == "joined" and self.encoder.paths > 1:

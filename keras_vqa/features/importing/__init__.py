@@ -39,7 +39,9 @@ def import_features(
         skip_damaged: Lists damaged images and leaves them out, instead of stopping.
     """
     files = [pair for source in as_paths(sources) for pair in _files(Path(source))]
-    stamps = [(file.resolve(), root, file.stat().st_size, file.stat().st_mtime_ns) for file, root in files]
+    stamps = [
+        (file.resolve(), root, file.stat().st_size, file.stat().st_mtime_ns) for file, root in files
+    ]
     key = hashlib.sha256(repr((stamps, width, skip_damaged)).encode()).hexdigest()[:16]
     entries = (entry for file, root in files for entry in _entries(file, root, width))
     with building_store(out) as store, progress_bar("Images", None) as advance:

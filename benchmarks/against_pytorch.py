@@ -48,13 +48,15 @@ def time_pytorch(case, device, words):
     tokens, features, targets = (tensor.to(device) for tensor in batch)
 
     def rate(step):
-        marks = []
-        for count in (2, 200 if device == "cuda" else 4):  # Warm up, then measure.
-            for _ in range(count):
+        """By the median of several rounds, after one to warm up."""
+        steps, seconds = 50 if device == "cuda" else settings.optimizer.accumulate, []
+        while len(seconds) < 3 or sum(seconds[1:]) < 15:
+            began = time.perf_counter()
+            for _ in range(steps):
                 step()
             torch.cuda.synchronize() if device == "cuda" else None
-            marks.append(time.perf_counter())
-        return count * size / (marks[1] - marks[0])
+            seconds.append(time.perf_counter() - began)
+        return steps * size / median(seconds[1:])
 
     step = training_step(model, settings)
     print(rate(lambda: step(tokens, features, targets)))

@@ -37,6 +37,9 @@ else:
     given = transformers.AutoImageProcessor.from_pretrained(name)
     mean, std = given.image_mean, given.image_std
     def encode(x):
+        if "siglip" in name:  # Its regions are ours alone, so the pooled vector is compared.
+            pooled = torch.nn.functional.normalize(model.vision_model(x).pooler_output)
+            return pooled[:, :0], pooled
         tokens = model(x).last_hidden_state
         return tokens[:, 1:], tokens[:, 0]
 x = (pixels - torch.tensor(mean)[:, None, None]) / torch.tensor(std)[:, None, None]
@@ -51,7 +54,7 @@ np.savez(folder + "/reference.npz", regions=regions, pooled=pooled, seconds=seco
 
 
 def compare(name, pixels, python):
-    identity = EncoderId.of_backbone(name, 224, 0)
+    identity = EncoderId.of_backbone(name, 224, 7 if "siglip" in name else 0)
     with tempfile.TemporaryDirectory() as scratch:
         np.save(Path(scratch, "pixels.npy"), pixels)
         subprocess.run(
@@ -64,7 +67,7 @@ def compare(name, pixels, python):
         encoder(pixels)
     row = {"encoder": name, "photos/s": BATCH * REPEATS / (time.perf_counter() - began)}
     row["PyTorch"] = BATCH * REPEATS / float(reference["seconds"])
-    for part in ("regions", "pooled"):
+    for part in ("regions", "pooled")[not reference["regions"].size :]:
         ours, theirs = np.stack([getattr(image, part) for image in images]), reference[part]
         row[f"{part} error %"] = float(100 * np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
     return row

@@ -70,7 +70,7 @@ class WeightNormDense(Projection):
 
     def linear(self, inputs: Tensor) -> Tensor:
         norm = ops.sqrt(ops.sum(ops.square(ops.cast(self.kernel, "float32"))))
-        return project(inputs, self.kernel * ops.cast(self.gain / norm, self.compute_dtype))
+        return project(inputs, self.kernel) * ops.cast(self.gain / norm, self.compute_dtype)
 
 
 @serializable

@@ -21,9 +21,13 @@ class _GRU:
 
     @staticmethod
     def _gates(driven: Tensor, recurrent: Tensor) -> tuple[Tensor, ...]:
-        (xz, xr, xn), (hz, hr, hn) = ops.split(driven, 3, -1), ops.split(recurrent, 3, -1)
-        update, reset = ops.sigmoid(xz + hz), ops.sigmoid(xr + hr)
-        return update, reset, ops.tanh(xn + reset * hn), hn
+        both = 2 * driven.shape[-1] // 3
+        # Two sigmoids as one tanh, which XLA vectorises on a CPU.
+        update, reset = ops.split(
+            0.5 + 0.5 * ops.tanh(0.5 * (driven + recurrent)[..., :both]), 2, -1
+        )
+        hn = recurrent[..., both:]
+        return update, reset, ops.tanh(driven[..., both:] + reset * hn), hn
 
     @classmethod
     def forward(cls, driven: Tensor, recurrent: Tensor, state: list[Tensor]) -> list[Tensor]:
@@ -78,33 +82,29 @@ class _LSTM:
 CELLS: dict[str, Any] = {"gru": _GRU, "lstm": _LSTM}
 
 
-def _path_major(steps: Tensor) -> Tensor:
-    """`(time, paths, batch, width)` to `(paths, time * batch, width)`."""
-    return ops.reshape(ops.swapaxes(steps, 0, 1), (steps.shape[1], -1, steps.shape[3]))
-
-
 class _Table:
-    """Rows of a flat `(time, paths, batch)` table that begins with a step of zeros."""
+    """Rows of a flat `(paths, time, batch)` table, where each path begins with a step of zeros."""
 
     def __init__(self, driven: Tensor, previous: Tensor) -> None:
-        self.time, _, self.batch, _ = ops.shape(driven)
-        self.paths, self._dtype = driven.shape[1], driven.dtype
-        self._step = ops.reshape(ops.arange(self.paths * self.batch), (self.paths, self.batch))
-        self._stride = self.paths * self.batch
-        # -1 lands in the step of zeros.
-        place = previous[:, None] + self.batch
-        self.before = self._step[:, :1] + place // self.batch * self._stride + place % self.batch
+        _, self.time, self._batch, _ = ops.shape(driven)
+        self._paths, self._dtype = driven.shape[0], driven.dtype
+        self._length = (self.time + 1) * self._batch
+        self._first = ops.arange(self._paths, dtype="int32")[:, None] * self._length + self._batch
+        self._previous = previous
 
     def at(self, time: Tensor) -> Tensor:
-        return self._step + (time + 1) * self._stride
+        return self._first + time * self._batch + ops.arange(self._batch, dtype="int32")
+
+    def before(self, time: Tensor) -> Tensor:
+        return self._first + self._previous[time]  # -1 lands in the step of zeros.
 
     def zeros(self, width: int) -> Tensor:
-        return ops.zeros(((self.time + 1) * self._stride, width), self._dtype)
+        return ops.zeros((self._paths * self._length, width), self._dtype)
 
     def steps(self, table: Tensor, stop: Any, start: int = 0) -> Tensor:
-        """Some steps of a table, as `(steps, paths, batch, width)`."""
-        whole = ops.reshape(table, (self.time + 1, self.paths, self.batch, table.shape[1]))
-        return whole[start + 1 : stop + 1]
+        """Some steps of a table, as `(paths, steps * batch, width)`."""
+        whole = ops.reshape(table, (self._paths, self._length, table.shape[1]))
+        return whole[:, (start + 1) * self._batch : (stop + 1) * self._batch]
 
 
 def _read(table: Tensor, rows: Tensor) -> Tensor:
@@ -119,7 +119,7 @@ def _write(table: Tensor, rows: Tensor, values: Tensor, reduction: str | None = 
 def _run(
     cell: Any, driven: Tensor, kernel: Tensor, bias: Tensor, previous: Tensor, closing: int
 ) -> Tensor:
-    """Outputs `(time, paths, batch, units)` for `(time, paths, batch, gates * units)` inputs.
+    """Outputs `(paths, time, batch, units)` for `(paths, time, batch, gates * units)` inputs.
 
     A word's state is multiplied by the kernel once, for all the words that follow it. No word
     follows those of the last `closing` steps, so they need no product.
@@ -132,8 +132,12 @@ def _run(
         followed = table.time - closing
 
         def arguments(time: Tensor, products: Tensor, states: list[Tensor]) -> Any:
-            before = table.before[time]
-            return driven[time], _read(products, before) + bias, [_read(s, before) for s in states]
+            before = table.before(time)
+            return (
+                driven[:, time],
+                _read(products, before) + bias,
+                [_read(s, before) for s in states],
+            )
 
         def advance(is_followed: bool, time: Tensor, tables: list[Tensor]) -> list[Tensor]:
             (products, *states), here = tables, table.at(time)
@@ -154,14 +158,14 @@ def _run(
                 time = table.time - 1 - back
                 (d_driven, d_products, *d_states), here = tables, table.at(time)
                 total = [_read(d, here) for d in d_states]
-                total[0] = total[0] + upstream[time]
+                total[0] = total[0] + upstream[:, time]
                 if is_followed:
                     total[0] = total[0] + ops.matmul(_read(d_products, here), transposed)
                 d_now, d_product, d_state = cell.backward(*arguments(time, products, states), total)
                 earlier = zip((d_products, *d_states), (d_product, *d_state), strict=True)
                 return [
                     _write(d_driven, here, d_now),
-                    *(_write(sums, table.before[time], d, "add") for sums, d in earlier),
+                    *(_write(sums, table.before(time), d, "add") for sums, d in earlier),
                 ]
 
             tables = [table.zeros(width) for width in (gated, gated, *[units] * cell.states)]
@@ -169,15 +173,16 @@ def _run(
             d_driven, d_products, *_ = ops.fori_loop(
                 closing, table.time, partial(retreat, True), tables
             )
-            factors = (_path_major(table.steps(x, followed)) for x in (states[0], d_products))
+            factors = (table.steps(x, followed) for x in (states[0], d_products))
             return (
-                table.steps(d_driven, table.time),
+                ops.reshape(table.steps(d_driven, table.time), ops.shape(driven)),
                 ops.einsum("pnu,png->pug", *factors),
-                ops.sum(table.steps(d_products, table.time, -1), axis=(0, 2))[:, None],
+                ops.sum(table.steps(d_products, table.time, -1), axis=1, keepdims=True),
                 ops.zeros_like(previous),
             )
 
-        return table.steps(states[0], table.time), gradient
+        outputs = table.steps(states[0], table.time)
+        return ops.reshape(outputs, (*ops.shape(driven)[:3], units)), gradient
 
     # A product, since TensorFlow would hand a bare variable to the custom gradient.
     return run(driven, 1 * kernel, 1 * bias, ops.cast(previous, "float32"))
@@ -208,10 +213,9 @@ class ParallelRecurrence(ConfiguredLayer):
         )
 
     def call(self, inputs: Tensor, previous: Tensor, closing_steps: int = 1) -> Tensor:
-        driven = ops.swapaxes(project_paths(inputs, self.kernel) + self.bias[:, None], 0, 1)
+        driven = project_paths(inputs, self.kernel) + self.bias[:, None]
         weights = self.recurrent_kernel, self.recurrent_bias
-        outputs = _run(CELLS[self.cell], driven, *weights, previous, closing_steps)
-        return ops.swapaxes(outputs, 0, 1)
+        return _run(CELLS[self.cell], driven, *weights, previous, closing_steps)
 
     def compute_output_shape(self, inputs_shape: Shape) -> Shape:
         return (self.num_paths, *inputs_shape[1:3], self.units)

@@ -104,6 +104,9 @@ def tiny_model(shapes, preset="default", changes=None, training=True):
     store = keras_vqa.FeatureStore(shapes / "features.h5")
     keras.utils.set_random_seed(0)
     model = keras_vqa.build_model(settings, vocabulary, WIDTH)
+    for weight in model.non_trainable_weights:
+        if not weight.numpy().any() and len(weight.shape) == 2:  # In place of text vectors.
+            weight.assign(0.2 * normal(*weight.shape))
     return model, keras_vqa.Batches(questions, store, vocabulary, settings, training)
 
 

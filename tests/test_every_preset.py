@@ -14,6 +14,7 @@ COMPILED = ("bottom-up", "bottom-up-relu", "mcb", "mutan", "visual7w-conv-att-po
 # Some also train in mixed precision, which must leave a float32 model behind.
 PRECISION = {
     "bottom-up": "mixed_float16",
+    "accurate": "mixed_bfloat16",
     "mcb": "mixed_bfloat16",
     "visual7w-conv-att-pos": "mixed_float16",
 }
@@ -45,6 +46,7 @@ def test_preset_learns_and_exports(shapes, tmp_path, monkeypatch, preset):
         "tags": [" ".join(part_of_speech_tags(q.text)) for q in questions],
         "regions": np.array([image.regions for image in images], "float32"),
         "pooled": np.array([image.pooled for image in images], "float32"),
+        "boxes": np.array([image.boxes for image in images]),
         "region_mask": np.ones((len(images), 4), bool),
     }
     answers = served(**{n: tf.constant(given[n]) for n in served.structured_input_signature[1]})[

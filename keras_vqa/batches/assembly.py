@@ -1,7 +1,7 @@
 """Batches of packs, assembled in NumPy."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -60,9 +60,8 @@ class Batches:
             settings.seed,
             replicas,
         )
-        self._dealt = lru_cache(maxsize=3)(
-            partial(ThreadPoolExecutor(1).submit, self.packer.layout)
-        )
+        dealer, deal = ThreadPoolExecutor(1), self.packer.layout
+        self._dealt = lru_cache(maxsize=3)(lambda epoch: dealer.submit(deal, epoch))
 
     def __len__(self) -> int:
         return self.packer.num_batches
@@ -70,11 +69,12 @@ class Batches:
     def layout(self, step: int, epoch: int = 0) -> Layout:
         """Which questions a batch holds, and where."""
         size = self.packer.packs_per_batch
-        if self.training:
-            current = self._dealt(epoch)
-            self._dealt(epoch + 1)  # A large set takes seconds to deal, which a GPU would wait for.
-        whole = current.result() if self.training else self.packer.layout(None)
-        return whole[step * size : (step + 1) * size]
+        packs = slice(step * size, (step + 1) * size)
+        if not self.training:
+            return self.packer.layout(None)[packs]
+        current = self._dealt(epoch)
+        self._dealt(epoch + 1)  # A large set takes seconds to deal, which a GPU would wait for.
+        return current.result()[packs]
 
     def batch(self, step: int, epoch: int = 0, shard: tuple[int, int] = (0, 1)) -> Batch:
         """One batch, or with `shard=(i, n)` the i-th of its n equal parts."""

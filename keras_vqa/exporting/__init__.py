@@ -71,9 +71,7 @@ def _check(signatures: Any, run: Run) -> None:
         colours = Image.fromarray(random.integers(0, 256, (4, 4, 3), "uint8"))
         colours.resize((side, side), Image.Resampling.NEAREST).save(photo, "PNG")
         seen, given["image"] = run.encode(photo), [photo.getvalue()] * 3
-    given["regions"], given["pooled"] = (
-        np.stack([x] * 3, dtype="float32") for x in (seen.regions, seen.pooled)
-    )
+    given |= {name: np.stack([x] * 3, dtype="float32") for name, x in vars(seen).items()}
     given["region_mask"] = np.ones(given["regions"].shape[:2], bool)
     everything = max(1, len(run.vocabulary.answers))
     expected = [dict(run.ask(seen, q, choices, top=everything).answers) for q in questions]

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,11 @@ def decode(content: bytes, source: PathLike) -> str:
     if match is None:
         raise InputError(f"{source} is not text. Save it as CSV (UTF-8), JSON or .xlsx.")
     if not match.encoding.startswith(("utf", "ascii")):
-        note(f"{source} is read as {match.encoding}. Save it as UTF-8 if that is wrong.")
+        sample = "".join(re.findall(r".{0,12}[^\0-\x7f].{0,12}", str(match))[:1])
+        note(
+            f"{source} does not say what code page it is in. As {match.encoding}, it reads "
+            f"{sample!r}. Save it as CSV (UTF-8) if that is wrong."
+        )
     return str(match).lstrip("\ufeff")
 
 

@@ -15,7 +15,7 @@ class Numbered(FeatureSource):
 
     def __getitem__(self, image_id):
         regions = np.full((int(image_id) % 3 + 1, 2), int(image_id), "float16")
-        return ImageFeatures(regions, None, regions[0])
+        return ImageFeatures(regions, np.zeros((len(regions), 4)), regions[0])
 
     def max_regions(self, image_ids):
         return 3

@@ -126,3 +126,27 @@ def test_batches_may_differ_in_size_and_length(jit):
         expected = np.mean(np.square(model(words)))
         model.reset_metrics()
         close(model.train_on_batch(words, np.zeros((len(words), 4), "float32")), expected)
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+def test_a_tree_of_words_equals_its_branches_apart(cell):
+    encoder = built(MultiPathEncoder(4, 2, 2, cell=cell, return_sequences=True))
+    # Two lanes of four steps. Slots 0 and 5 open three questions, which end at 2, 3 and 7.
+    previous = np.tile([[-1, -1, 5, 5], [-1, 0, -1, 0]], (2, 1, 1)).astype("int32")
+    branches, probe = ([0, 5, 2], [0, 5, 3], [0, 7]), normal(2, 3, 8)
+
+    def tree(words):
+        states = encoder(ops.reshape(words, (2, 2, 4, 6)), previous=previous, closing_steps=2)
+        return ops.take(ops.reshape(states, (2, 8, 8)), [2, 3, 7], axis=1)
+
+    def apart(words):
+        return ops.stack([encoder(ops.take(words, b, axis=1))[:, -1] for b in branches], axis=1)
+
+    words = normal(2, 8, 6)
+    close(tree(words), apart(words))
+    ours, theirs = (
+        gradients(lambda x, f=f: ops.sum(f(x) * probe), [words], encoder.trainable_weights)
+        for f in (tree, apart)
+    )
+    for found, expected in zip(ours, theirs, strict=True):
+        close(found, expected, 1e-4)

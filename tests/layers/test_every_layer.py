@@ -12,7 +12,21 @@ from tests.support import close, gradients, normal
 WORDS, REGIONS, QUESTION = normal(2, 5, 6), normal(2, 3, 8), normal(2, 6)
 LANES, OWNERS = normal(2, 1, 4, 6), np.array([[[0, 0, 1, -1]]] * 2, "int32")
 IMAGE_INDEX = np.array([[0, 2]] * 2, "int32")
+IMAGES, REAL = normal(2, 3, 5, 4), np.ones((2, 3, 5), bool)
+MEMBERS, BOXES = normal(2, 2, 3, 4), np.abs(normal(2, 3, 5, 4, seed=1)).round(1) / 4
 CASES = {
+    "AnswerEvidence": (
+        layers.AnswerEvidence,
+        [IMAGES, REAL, IMAGE_INDEX, np.abs(normal(2, 2, 3, 5)), normal(2, 2, 3, 2)],
+    ),
+    "AverageMembers": (lambda: layers.AverageMembers("softmax"), [MEMBERS, IMAGE_INDEX]),
+    "FixedProjection": (lambda: layers.FixedProjection(4), [WORDS]),
+    "MemberDense": (lambda: layers.MemberDense(4), [WORDS]),
+    "PickWords": (layers.PickWords, [LANES, normal(2, 1, 4, 3), OWNERS, IMAGE_INDEX]),
+    "RelativeAttention": (
+        layers.RelativeAttention,
+        [IMAGES, BOXES, REAL, IMAGE_INDEX, MEMBERS, -MEMBERS, normal(2, 2, 3, 6)],
+    ),
     "CandidateDense": (lambda: layers.CandidateDense(4, "relu"), [[WORDS, QUESTION]]),
     "CoherentDropout": (lambda: layers.CoherentDropout(0.3, seed=1), [WORDS]),
     "CompactBilinearFusion": (lambda: layers.CompactBilinearFusion(15), [REGIONS, QUESTION]),

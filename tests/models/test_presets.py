@@ -13,7 +13,7 @@ from keras_vqa.settings import PRESETS
 from keras_vqa.training.compiling import make_loss
 from tests.support import WIDTH, close, gradients, normal, python, tiny_model
 
-FAMILIES = ["bottom-up", "bottom-up-relu", "mcb", "mutan", "visual7w-conv-att-pos"]
+FAMILIES = ["bottom-up", "bottom-up-relu", "mcb", "mutan", "accurate", "visual7w-conv-att-pos"]
 RELOAD = """
 import sys, keras, keras_vqa.layers, numpy as np
 for name in sys.argv[1:]:
@@ -61,7 +61,7 @@ def test_packed_questions_get_what_they_get_alone_with_10_or_100_regions(shapes,
         f"i{n}": np.abs(normal(count, WIDTH, seed=n)).astype("float16")
         for n, count in enumerate((10, 100, 37))
     }
-    images = [(name, ImageFeatures(r, np.zeros((len(r), 4)), r[0])) for name, r in regions.items()]
+    images = [(name, ImageFeatures(r, r[:, :4] / 4, r[0])) for name, r in regions.items()]
     store = write_store(tmp_path / "f.h5", images, EncoderId("test"))
     questions = QuestionSet(
         [
@@ -79,6 +79,9 @@ def test_packed_questions_get_what_they_get_alone_with_10_or_100_regions(shapes,
             questions.holding([questions[number]]), store, vocabulary, settings
         )
         inputs = {name: x[:, 0] for name, x in alone.batch(0)[0].items() if name in plain.input}
+        inputs["tokens"] = alone.encoded.tokens.values[None]
+        if "tags" in inputs:
+            inputs["tags"] = alone.encoded.tags.values[None]
         assert inputs["region_mask"].all()
         expected = np.asarray(plain(inputs))[0]
         close(found[: len(expected)], expected, 1e-3)

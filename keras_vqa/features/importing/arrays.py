@@ -1,5 +1,6 @@
 """Features in HDF5 files, and in one NumPy file for each image."""
 
+import math
 import pickle
 import zipfile
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import numpy as np
 
 from keras_vqa.errors import InputError
 from keras_vqa.features.importing.entries import Entry, Imported, from_array, relative_boxes
+from keras_vqa.limits import MAX_FEATURE_BYTES
 
 
 class _DataOnly(pickle.Unpickler):
@@ -51,15 +53,26 @@ def hdf5_entries(path: Path, width: int | None) -> Iterator[Entry]:
 
 
 def _grid(array: h5py.Dataset, width: int | None, row: int) -> Imported:
-    return from_array(array[row], None, width)
+    return from_array(_rows(array, row), None, width)
+
+
+def _rows(array: h5py.Dataset, where: int | slice) -> np.ndarray:
+    count = where.stop - where.start if isinstance(where, slice) else 1
+    _check_size(int(count) * math.prod(array.shape[1:]) * array.dtype.itemsize)
+    return array[where]
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FEATURE_BYTES:
+        raise ValueError(f"its features take over {MAX_FEATURE_BYTES >> 20} MB")
 
 
 def _detected(file: h5py.File, width: int | None, row: int) -> Imported:
     where = slice(*file["pos_boxes"][row]) if "pos_boxes" in file else row
-    regions = file["image_features"][where]
+    regions = _rows(file["image_features"], where)
     if not regions.any():
         raise ValueError("its features are all zero, so it was never written")
-    boxes = file["spatial_features"][where][:, :4] if "spatial_features" in file else None
+    boxes = _rows(file["spatial_features"], where)[:, :4] if "spatial_features" in file else None
     return from_array(regions, boxes, width or regions.shape[-1])
 
 
@@ -70,10 +83,12 @@ def numpy_entry(path: Path, root: Path, width: int | None) -> Entry:
 
 def _load_numpy(path: Path, width: int | None) -> Imported:
     try:
+        _check_size(path.stat().st_size)
         with path.open("rb") as file:
             content = np.load(file, allow_pickle=False)
             if isinstance(content, np.ndarray):
                 return from_array(content, None, width)
+            _check_size(sum(member.file_size for member in content.zip.infolist()))
             known = [key for key in ("x", "features", "feat") if key in content]
             if not known and len(content) != 1:
                 raise ValueError(f"it holds {list(content)}, and none is named x or features")

@@ -10,14 +10,13 @@ import pybase64
 
 from keras_vqa.errors import InputError
 from keras_vqa.features.importing.entries import Entry, Imported, from_array, relative_boxes
-
-_LONGEST_LINE = 2**27
+from keras_vqa.limits import MAX_FEATURE_BYTES
 
 
 def tsv_entries(path: Path, is_gzipped: bool, width: int | None) -> Iterator[Entry]:
     with gzip.open(path) if is_gzipped else path.open("rb", buffering=2**22) as file:
-        for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), 1):
-            if len(line) == _LONGEST_LINE:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_FEATURE_BYTES), b""), 1):
+            if len(line) == MAX_FEATURE_BYTES:
                 raise InputError(f"{path}, line {number} is too long for a bottom-up TSV file.")
             name = line[:256].split(b"\t")[0].decode("utf-8-sig", "replace").strip().strip('"')
             is_header = number == 1 and name in ("image_id", "img_id")

@@ -54,6 +54,7 @@ _DEFAULT = {
     "optimizer.average_epochs": 2,
 }
 _ACCURATE = _DEFAULT | {
+    "epochs": 18,
     "validation_share": 0,
     "backbone.name": "siglip-base",
     "backbone.grid": 7,
@@ -63,7 +64,7 @@ _ACCURATE = _DEFAULT | {
     "encoder.paths": 4,
     "model.family": "aligned",
     "model.fusion_units": 256,
-    "dropout.regions": 0.9,
+    "dropout.regions": 0.75,
     "siamese.output": 0,
     "optimizer.weight_decay": 0.1,
 }

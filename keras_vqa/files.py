@@ -1,5 +1,6 @@
 """Writing files so that a crash never leaves half of one."""
 
+import errno
 import json
 import os
 import shutil
@@ -29,6 +30,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         temporary.replace(target)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        cure = "What was saved before is whole. Free some space and run the same command again"
+        raise OSError(errno.ENOSPC, f"The disk is full. {cure}", str(target)) from error
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -56,7 +56,10 @@ def train(
     base = source.settings if source and not preset else preset_settings(preset or "default")
     chosen = base.override(settings or {})
     chosen.check()
-    RunFolder(out).check_usable()
+    folder, encoder = RunFolder(out), source.description.encoder if source else None
+    folder.check_usable()
+    if folder.model.exists():  # A run goes on with its encoder, whatever the hub has by now.
+        encoder = folder.read_description().encoder
     data = prepare(
         questions,
         chosen,
@@ -65,7 +68,7 @@ def train(
         split=split,
         validation=validation,
         glove=glove,
-        encoder=source.description.encoder if source else None,
+        encoder=encoder,
     )
     return fit(data, chosen, out, source, callbacks)
 

@@ -111,6 +111,24 @@ def test_the_cache_follows_content_and_encoder_and_problems_come_together(
         pooled(first, ("a", "b", "gone"))
 
 
+def test_an_interrupted_extraction_goes_on(shapes, tmp_path, monkeypatch):
+    calls = []
+
+    def encode(pixels):
+        calls.append(len(pixels))
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return [keras_vqa.features.ImageFeatures.of_grid(p[0, :1], p[0, 0]) for p in pixels]
+
+    monkeypatch.setattr(encoder, "ImageEncoder", lambda identity: encode)
+    arguments = shapes / "photos", tmp_path / "f.h5", BackboneSettings("any", 224)
+    with pytest.raises(KeyboardInterrupt):
+        keras_vqa.extract(*arguments)
+    assert not (tmp_path / "f.h5").exists()
+    assert len(keras_vqa.extract(*arguments)) == 32
+    assert sum(calls[3:]) == 16
+
+
 def test_a_local_encoder_is_known_by_its_content(encoder_folder, tmp_path):
     copy = shutil.copytree(encoder_folder, tmp_path / "copy")
     original, moved = (

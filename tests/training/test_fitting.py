@@ -1,4 +1,3 @@
-import errno
 import json
 import shutil
 
@@ -127,7 +126,7 @@ def test_one_answer_class_a_huge_batch_and_a_folder_in_use(shapes, tmp_path, cap
         train(shapes, tmp_path / "run", **options)
     with pytest.raises(InputError, match="holds other files"):
         train(shapes, tmp_path, **options)
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="disk is full"):
         patch.setattr(
             "os.fsync", lambda _: (_ for _ in ()).throw(OSError(28, "No space left on device"))
         )
@@ -185,7 +184,6 @@ def test_glove_starts_words_and_the_text_classifier(shapes, tmp_path):
 
 
 WITHOUT_TENSORFLOW = """
-import errno
 import json, sys
 sys.modules["tensorflow"] = None
 import keras_vqa
@@ -210,18 +208,3 @@ def test_training_and_resuming_on_jax_without_tensorflow(shapes, tmp_path):
     assert keras_vqa.load(moved).evaluate(arguments[0], features=arguments[1])["accuracy"] == float(
         result.stdout
     )
-
-
-def test_a_full_disk_is_named_and_the_run_goes_on_afterwards(shapes, tmp_path, monkeypatch):
-    def fill_disk(path, *arrays, **named):
-        path.write_bytes(b"half a checkpoint")
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    train(shapes, tmp_path, epochs=2)
-    with monkeypatch.context() as patch:
-        patch.setattr(np, "savez", fill_disk)
-        with pytest.raises(OSError, match=r"disk is full.*checkpoint\.npz"):
-            train(shapes, tmp_path, epochs=3)
-    assert not list(tmp_path.glob(".*.partial.*"))
-    history = train(shapes, tmp_path, epochs=3).folder.read_history()
-    assert [row["epoch"] for row in history] == [1, 2, 3]

@@ -31,6 +31,8 @@ def test_preset_learns_and_exports(shapes, tmp_path, monkeypatch, preset):
     )
     questions = keras_vqa.read_questions(table)
     assert {layer.compute_dtype for layer in run.model.layers if layer.weights} == {"float32"}
+    is_fft_on_tensorflow = "mcb" in preset and keras.backend.backend() == "tensorflow"
+    assert run.model.jit_compile != is_fft_on_tensorflow  # It would hang at full size.
     if keras.backend.backend() != "tensorflow":
         assert run.evaluate(questions, features=store)["accuracy"] > 70
         return

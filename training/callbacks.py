@@ -14,6 +14,7 @@ from keras_vqa.answering.prediction import WithDropout, batch_logits, rank_batch
 from keras_vqa.batches import Batches
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
+from keras_vqa.models.building import suits_xla
 from keras_vqa.scoring import accuracies
 from keras_vqa.text import Vocabulary
 from keras_vqa.training.checkpoints import History, save_checkpoint
@@ -39,7 +40,7 @@ class Validation(keras.callbacks.Callback):
         super().__init__()
         self.candidate, self._batches, self._vocabulary = candidate, batches, vocabulary
         self._devices, self._with_dropout = devices or Devices(), WithDropout(candidate)
-        candidate.jit_compile = True
+        candidate.jit_compile = suits_xla(candidate)
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         trainer = self.model

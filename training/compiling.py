@@ -3,6 +3,7 @@
 import keras
 
 from keras_vqa.layers import AnswerAccuracy, SoftmaxLoss, SoftScoreLoss
+from keras_vqa.models.building import suits_xla
 from keras_vqa.settings import Settings
 from keras_vqa.training.siamese import SiameseModel
 
@@ -45,6 +46,6 @@ def compile_for_training(
         make_optimizer(settings, steps_per_epoch),
         make_loss(settings),
         weighted_metrics=[AnswerAccuracy()],
-        jit_compile=jit_compile,
+        jit_compile=jit_compile and suits_xla(model),
     )
     return trainer

@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_vqa.batches import Batches
 from keras_vqa.batches.serving import one_ahead
+from keras_vqa.models.building import suits_xla
 from keras_vqa.questions import Question
 from keras_vqa.scoring import Candidate, Ranking
 from keras_vqa.settings import Settings
@@ -20,7 +21,7 @@ class WithDropout(keras.Model):
     def __init__(self, model: keras.Model) -> None:
         super().__init__(autocast=False)
         self.model, self.built = model, True
-        self.jit_compile = True
+        self.jit_compile = suits_xla(model)
 
     def call(self, inputs: Any) -> Any:
         return self.model(inputs, training=True)

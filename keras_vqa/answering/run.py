@@ -22,6 +22,7 @@ from keras_vqa.features.photos import Photo, photo_pixels
 from keras_vqa.features.source import OneImage
 from keras_vqa.files import PathLike
 from keras_vqa.models import with_attention
+from keras_vqa.models.building import suits_xla
 from keras_vqa.questions import Question, QuestionSet
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.questions.splits import default_split
@@ -41,7 +42,7 @@ class Run:
         self.description = self.folder.read_description()
         self.settings, self.vocabulary = self.description.settings, self.description.vocabulary
         self.model = model or self.folder.read_model()
-        self.model.jit_compile = True
+        self.model.jit_compile = suits_xla(self.model)
         self._remembered = lru_cache(_REMEMBERED_PHOTOS)(lambda _digest, photo: self._encode(photo))
 
     def ask(
@@ -165,7 +166,7 @@ class Run:
     @cached_property
     def _explaining(self) -> keras.Model:
         model = with_attention(self.model)
-        model.jit_compile = True
+        model.jit_compile = suits_xla(model)
         return model
 
 

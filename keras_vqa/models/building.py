@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import keras
 from keras import ops
 
+from keras_vqa.layers import CompactBilinearFusion
 from keras_vqa.layers.common import Tensor
 from keras_vqa.models import aligned, multiple_choice, open_ended
 from keras_vqa.models.parts import Parts, tap
@@ -32,6 +33,12 @@ def build_model(settings: Settings, vocabulary: Vocabulary, feature_width: int) 
     parts = Parts(settings, vocabulary, feature_width)
     logits = tap("output", FAMILIES[settings.model.family](parts), dtype="float32")
     return keras.Model(parts.inputs, logits, name="vqa")
+
+
+def suits_xla(model: keras.Model) -> bool:
+    """Whether to compile it. In TensorFlow's XLA, two FFTs at once can deadlock a CPU's threads."""
+    has_fft = any(isinstance(x, CompactBilinearFusion) for x in model._flatten_layers())
+    return not (has_fft and keras.backend.backend() == "tensorflow")
 
 
 @contextmanager

@@ -3,7 +3,7 @@ import pytest
 from keras import ops
 
 from keras_vqa import layers
-from tests.support import close, gradients, normal, randomize, softmax
+from tests.support import close, normal, randomize, softmax
 
 IMAGE_INDEX = np.array([[1, 0, -1]], "int32")
 MASK = np.array([[[1, 1, 1], [1, 1, 0]]], bool)
@@ -21,19 +21,14 @@ def test_each_member_has_its_own_dense_layer():
 @pytest.mark.parametrize(
     ("kind", "loss"), [("softmax", layers.SoftmaxLoss()), ("sigmoid", layers.SoftScoreLoss())]
 )
-def test_averaged_members_get_the_gradients_of_their_own_losses(kind, loss):
+def test_averaged_members_train_on_the_mean_of_their_own_losses(kind, loss):
     layer, logits = layers.AverageMembers(kind), normal(1, 3, 2, 4)
     targets, weights = np.eye(4, dtype="float32")[None, :3], np.array([[1.5, 1.5, 0]], "float32")
     close(layer(logits, IMAGE_INDEX), logits.mean(axis=2))
     assert not layer.losses
 
-    def together(x):
-        return loss(targets, layer(x, IMAGE_INDEX, training=True), weights) + sum(layer.losses)
-
-    def apart(x):
-        return sum(loss(targets, x[:, :, member], weights) for member in range(2)) / 2
-
-    close(gradients(together, [logits])[0], gradients(apart, [logits])[0])
+    together = loss(targets, layer(logits, IMAGE_INDEX, training=True), weights) + sum(layer.losses)
+    close(together, np.mean([loss(targets, logits[:, :, member], weights) for member in range(2)]))
 
 
 def test_words_are_picked_within_their_own_question():

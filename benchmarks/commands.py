@@ -2,7 +2,7 @@
 
 python benchmarks/commands.py [--questions N]
 
-The data is made up: by default 3,000 questions on 375 images, with the `default` preset.
+The data is made up: by default 1,000 questions on 125 images, with the `default` preset.
 """
 
 import argparse
@@ -49,7 +49,7 @@ def steps(folder, total):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--questions", type=int, default=3000)
+    parser.add_argument("--questions", type=int, default=1000)
     usual, found = parser.parse_args().questions, {}
     for total in (usual, 10 * usual):
         with tempfile.TemporaryDirectory() as scratch:

@@ -7,15 +7,21 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
 from keras_vqa.files import PathLike
 from keras_vqa.questions.benchmarks import compact_vote
 
-# What Excel and Notepad write, one code page for each script.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp1253", "cp932", "gb18030", "cp949"]
+# What Excel and Notepad write, in every region.
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+_CODE_PAGES = [
+    "mac-roman",
+    "gb18030",
+    "big5",
+    *(f"cp{n}" for n in (874, 932, 949, *range(1250, 1258))),
+]
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -29,18 +35,27 @@ def read_bytes(path: PathLike) -> bytes:
 
 
 def decode(content: bytes, source: PathLike) -> str:
-    matches = charset_normalizer.from_bytes(content, threshold=100, cp_isolation=_ENCODINGS)
-    # Valid UTF-8 is UTF-8, however odd its text looks.
-    match = min(matches, key=lambda m: "utf_8" not in m.could_be_from_charset, default=None)
-    if match is None:
+    encoding = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,
+        compat_names=False,
+        include_encodings=_UNICODE + _CODE_PAGES,
+        no_match_encoding=None,
+    )["encoding"]
+    if encoding is None:
         raise InputError(f"{source} is not text. Save it as CSV (UTF-8), JSON or .xlsx.")
-    if not match.encoding.startswith(("utf", "ascii")):
-        sample = "".join(re.findall(r".{0,12}[^\0-\x7f].{0,12}", str(match))[:1])
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source} is cut off or damaged at byte {error.start:,}.") from None
+    if encoding not in _UNICODE:
+        at = found.start() if (found := re.search(r"[^\0-\x7f]", text)) else 0
+        sample = text[max(0, at - 12) : at + 12]
         note(
-            f"{source} does not say what code page it is in. As {match.encoding}, it reads "
+            f"{source} does not say what code page it is in. As {encoding}, it reads "
             f"{sample!r}. Save it as CSV (UTF-8) if that is wrong."
         )
-    return str(match).lstrip("\ufeff")
+    return text.lstrip("\ufeff")
 
 
 def parse_json(text: str, source: PathLike) -> Any:

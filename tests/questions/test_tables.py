@@ -65,6 +65,40 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
     assert questions.scorer == "exact"
 
 
+@pytest.mark.parametrize(
+    ("code_page", "question", "answer"),
+    [
+        ("cp1252", "What does it cost?", "£5"),
+        ("cp1252", "What is the red thing?", "piñata"),
+        ("cp1252", "Où est le chat ?", "à gauche"),
+        ("mac_roman", "Which dessert is it?", "crème brûlée"),
+        ("cp1250", "Jaki kolor ma książka?", "żółty"),
+        ("cp1250", "Kolik je židlí?", "čtyři"),
+        ("cp1251", "Что на столе?", "чайник"),
+        ("cp1253", "Πόσες καρέκλες;", "δύο"),
+        ("cp1254", "Kapı ne renk?", "kırmızı"),
+        ("cp1255", "מה יש על השולחן?", "ספר"),
+        ("cp1256", "ما لون الباب؟", "أبيض"),
+        ("cp1257", "Kiek kėdžių?", "trys"),
+        ("cp874", "ประตูสีอะไร", "สีขาว"),
+        ("cp932", "ドアは何色ですか", "白"),
+        ("cp936", "门是什么颜色的", "白色"),
+        ("cp950", "門是什麼顏色的", "白色"),
+        ("cp949", "문은 무슨 색인가요?", "흰색"),
+    ],
+    ids=range(17),
+)
+def test_excels_code_pages_keep_their_letters(tmp_path, code_page, question, answer):
+    rows = [("a.jpg", question, answer)]
+    assert triples(read(tmp_path, table(rows=rows).encode(code_page))) == rows
+
+
+def test_a_letter_far_down_a_file_decides_its_encoding(tmp_path):
+    rows = [("a.jpg", "What is this thing?" * 50, "cat")] * 300 + [("b.jpg", "Where?", "café")]
+    for encoding in ("utf-8", "cp1252"):
+        assert triples(read(tmp_path, table(rows=rows).encode(encoding))) == rows
+
+
 def test_excel_cells_stay_as_they_were_typed(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes only"])
@@ -152,8 +186,10 @@ def test_unusual_columns_are_mapped(tmp_path):
         ('[{"image": "a",\n "question": }]', "line 2: broken JSON"),
         ("[[1, 2]]", "record 1"),
         ("", "is empty"),
+        (bytes(range(256)), "is not text"),
+        ("image,question,answer\na,Où?,café".encode()[:-1], "cut off"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_mistakes_are_named_by_place(tmp_path, text, message):
     with pytest.raises(InputError, match=message):

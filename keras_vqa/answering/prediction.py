@@ -35,12 +35,26 @@ def batch_logits(model: keras.Model, batches: Batches) -> Iterator[tuple[np.ndar
         yield numbers[numbers >= 0], model.predict_on_batch(batch)[numbers >= 0]
 
 
-def probabilities(logits: np.ndarray, settings: Settings) -> np.ndarray:
-    wide = logits.astype("float64")  # In float32, confident answers would tie at 1.
+def probabilities(
+    logits: np.ndarray, settings: Settings, columns: np.ndarray | None = None
+) -> np.ndarray:
+    """Of all the answers, or of just the `columns` along the last axis."""
+    chosen = logits if columns is None else np.take_along_axis(logits, columns, axis=-1)
+    wide = chosen.astype("float64")  # In float32, confident answers would tie at 1.
     if settings.loss == "sigmoid":
         return 1 / (1 + np.exp(-wide.clip(-700)))
-    wide = np.exp(wide - wide.max(axis=-1, keepdims=True))
-    return wide / wide.sum(axis=-1, keepdims=True)
+    peak = logits.max(axis=-1, keepdims=True)
+    return np.exp(wide - peak) / np.exp(logits - peak).sum(axis=-1, keepdims=True, dtype="float64")
+
+
+def best_columns(scores: np.ndarray, top: int) -> np.ndarray:
+    """Where the `top` highest scores are along the last axis, best first."""
+    if top == 1:
+        return scores.argmax(axis=-1)[..., None]
+    top = min(top, scores.shape[-1])
+    best = np.argpartition(scores, -top)[..., -top:]
+    order = np.lexsort((best, -np.take_along_axis(scores, best, axis=-1)))
+    return np.take_along_axis(best, order, axis=-1)
 
 
 def rank(question: Question, scores: np.ndarray, vocabulary: Vocabulary, top: int) -> Ranking:
@@ -55,10 +69,7 @@ def rank(question: Question, scores: np.ndarray, vocabulary: Vocabulary, top: in
     if question.choices:
         scores = scores[: len(names)]
         scores = scores / scores.sum() if scores.sum() else np.full(len(names), 1 / len(names))
-    top = min(top, len(scores))
-    best = np.flatnonzero(scores >= np.partition(scores, -top)[-top])
-    best = best[np.argsort(-scores[best], kind="stable")][:top]
-    return [Candidate(names[at], float(scores[at])) for at in best]
+    return [Candidate(names[at], float(scores[at])) for at in best_columns(scores, top)]
 
 
 def rank_batches(
@@ -67,28 +78,13 @@ def rank_batches(
     """Every question's best answers, in the questions' order."""
     rankings: list[Ranking] = [[]] * len(batches.questions)
     for numbers, logits in batch_logits(model, batches):
-        best, shares = _top_answers(logits, batches.settings, top)
+        best = best_columns(logits, top)
+        shares = probabilities(logits, batches.settings, best).tolist()
         for row, number in enumerate(numbers.tolist()):
             if (question := batches.questions[number]).choices:
                 scores = probabilities(logits[row], batches.settings)
                 rankings[number] = rank(question, scores, vocabulary, top)
             else:
-                names = (vocabulary.answers[at] for at in best[row])
+                names = (vocabulary.answers[at] for at in best[row].tolist())
                 rankings[number] = list(map(Candidate, names, shares[row]))
     return rankings
-
-
-def _top_answers(logits: np.ndarray, settings: Settings, top: int) -> tuple[Any, Any]:
-    """Each row's best columns and their probabilities, without those of all the others."""
-    if top == 1:
-        best = logits.argmax(axis=1)[:, None]
-    else:
-        top = min(top, logits.shape[1])
-        best = np.argpartition(logits, -top, axis=1)[:, -top:]
-        order = np.lexsort((best, -np.take_along_axis(logits, best, axis=1)))
-        best = np.take_along_axis(best, order, axis=1)
-    kept = np.take_along_axis(logits, best, axis=1)
-    if settings.loss == "sigmoid":
-        return best.tolist(), probabilities(kept, settings).tolist()
-    total = np.exp(logits - kept[:, :1]).sum(axis=1, keepdims=True, dtype="float64")
-    return best.tolist(), (np.exp(kept - kept[:, :1], dtype="float64") / total).tolist()

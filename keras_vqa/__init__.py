@@ -6,6 +6,8 @@ The names below are imported on first use, so that importing the package loads n
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from keras_vqa.allocator import collection_paused
+
 __version__ = "0.2.0"
 
 _HOMES = {
@@ -54,4 +56,5 @@ def __getattr__(name: str) -> Any:
         return import_module(f"keras_vqa.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'keras_vqa' has no attribute {name!r}")
-    return getattr(import_module(f"keras_vqa.{_HOMES[name]}"), name)
+    with collection_paused():
+        return getattr(import_module(f"keras_vqa.{_HOMES[name]}"), name)

@@ -36,8 +36,12 @@ _REMEMBERED_PHOTOS = 64
 class Run:
     """The best model of a run folder, with its settings and vocabularies."""
 
-    def __init__(self, path: PathLike, model: keras.Model | None = None) -> None:
+    def __init__(
+        self, path: PathLike, model: keras.Model | None = None, compiled: bool = True
+    ) -> None:
         keep_freed_memory()
+        # JAX would compile each operation by itself, which is slower still.
+        self._is_eager = not compiled and keras.backend.backend() == "tensorflow"
         self.folder = RunFolder(path)
         self.description = self.folder.read_description()
         self.settings, self.vocabulary = self.description.settings, self.description.vocabulary
@@ -161,15 +165,22 @@ class Run:
 
     @cached_property
     def image_encoder(self) -> ImageEncoder:
-        return ImageEncoder(self.description.encoder)
+        encoder = ImageEncoder(self.description.encoder)
+        encoder.model.run_eagerly = self._is_eager
+        return encoder
 
     @cached_property
     def _explaining(self) -> keras.Model:
         model = with_attention(self.model)
-        model.jit_compile = suits_xla(model)
+        model.jit_compile, model.run_eagerly = suits_xla(model), self._is_eager
         return model
 
 
-def load(path: PathLike) -> Run:
-    """Open a run folder."""
-    return Run(path)
+def load(path: PathLike, compiled: bool = True) -> Run:
+    """Open a run folder.
+
+    Args:
+        compiled: Whether the first `ask` takes a few seconds to make the later ones fast.
+            Turn it off for a question or two.
+    """
+    return Run(path, compiled=compiled)

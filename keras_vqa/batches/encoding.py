@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from keras_vqa.allocator import collection_paused
 from keras_vqa.batches.ragged import Ragged
 from keras_vqa.errors import InputError
 from keras_vqa.questions import QuestionSet
@@ -22,6 +23,7 @@ class EncodedQuestions:
         worth, votes: Their targets and their numbers of votes.
     """
 
+    @collection_paused()
     def __init__(self, questions: QuestionSet, vocabulary: Vocabulary, settings: Settings) -> None:
         @cache
         def token_ids(text: str) -> list[int]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import typer
 
-from keras_vqa.allocator import keep_freed_memory
+from keras_vqa.allocator import collect_seldom, keep_freed_memory
 from keras_vqa.cli import answering, features, training
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
@@ -48,6 +48,9 @@ for command in (
 def main() -> None:
     debugging = bool(os.environ.get("KERAS_VQA_DEBUG"))
     keep_freed_memory()
+    collect_seldom()
+    if sys.argv[1:2] != ["tune"]:  # Keras and NLTK import it if they can, which takes a second.
+        sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For a console without Unicode.
     if not debugging:

@@ -85,7 +85,7 @@ def ask(
     as_json: o.Json = False,
 ) -> None:
     """Answer one question about one photo."""
-    answer = keras_vqa.load(run).ask(photo, question, choice or (), features, top)
+    answer = keras_vqa.load(run, compiled=False).ask(photo, question, choice or (), features, top)
     if picture:
         answer.save_picture(picture)
     if as_json:

@@ -33,7 +33,7 @@ def export(run: Run | PathLike, out: PathLike, top: int = 5) -> Path:
 
     from keras_vqa.exporting.graph import ServingModule
 
-    run, out = run if isinstance(run, Run) else Run(run), Path(out)
+    run, out = run if isinstance(run, Run) else Run(run, compiled=False), Path(out)
     if out.is_file() or (out.exists() and {p.name for p in out.iterdir()} - _SAVED_MODEL_FILES):
         raise InputError(f"{out} holds other files. Choose a new or empty folder.")
     module = ServingModule(run, top)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from keras_vqa.allocator import collection_paused
 from keras_vqa.errors import InputError, listing
 from keras_vqa.files import PathLike, as_paths
 from keras_vqa.questions import benchmarks
@@ -19,6 +20,7 @@ from keras_vqa.questions.tables import read_table
 Questions = QuestionSet | PathLike | Sequence[PathLike]
 
 
+@collection_paused()
 def read_questions(
     paths: PathLike | Sequence[PathLike],
     annotations: PathLike | Sequence[PathLike] | None = None,

@@ -43,6 +43,12 @@ def test_a_moved_run_answers_as_it_predicts(photo_run, shapes, tmp_path):
         run.ask(photo, " ")
 
 
+def test_a_run_answers_alike_without_compiling(photo_run, shapes):
+    photo, plain = shapes / "photos" / "photo2.png", keras_vqa.load(photo_run.folder.path, False)
+    expected = dict(photo_run.ask(photo, COLOUR, top=99).answers)
+    assert dict(plain.ask(photo, COLOUR, top=99).answers) == pytest.approx(expected, abs=1e-3)
+
+
 def test_an_open_ended_model_picks_among_choices(photo_run, shapes):
     answer = photo_run.ask(shapes / "photos" / "photo2.png", COLOUR, ["mauve", "Red", "BLUE"])
     assert [candidate.answer for candidate in answer.answers] == ["BLUE", "Red", "mauve"]

@@ -1,10 +1,14 @@
 import json
+import signal
+import subprocess
+import sys
 
 import pytest
 from typer.testing import CliRunner
 
+from keras_vqa.answering.folder import RunFolder
 from keras_vqa.cli import app
-from tests.support import python, tiny
+from tests.support import ROOT, python, tiny
 
 
 def command(*arguments):
@@ -93,3 +97,27 @@ def test_from_photos_to_a_scored_submission(shapes, encoder_folder, tmp_path):
     assert [entry["answer"] for entry in json.loads(asked)["answers"]] == ["green", "red"]
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
     assert json.loads(command("presets", "mcb", "--json"))["model.fusion_units"] == 16000
+
+
+def test_ctrl_c_says_how_to_go_on_and_the_same_command_does(shapes, tmp_path):
+    changes = tiny("default") | {"encoder.depth": 0, "encoder.paths": 1, "siamese.output": 0}
+    (tmp_path / "s.json").write_text(json.dumps(changes))
+    arguments = ["train", shapes / "questions.csv", "--features", shapes / "features.h5"]
+    arguments += ["--settings", tmp_path / "s.json", "--out", tmp_path / "run"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "keras_vqa", *arguments, "--epochs", "100000"],
+        stderr=subprocess.PIPE,
+        text=True,
+        cwd=ROOT,
+    ) as process:
+        next(line for line in process.stderr if line.startswith("Epoch 2/"))
+        process.send_signal(signal.SIGINT)
+        said = process.stderr.read()
+    assert process.returncode == 130
+    assert said.endswith("Run the same command again to go on.\n")
+    assert "Traceback" not in said
+    folder = RunFolder(tmp_path / "run")
+    before = folder.read_history()
+    command(*arguments, "--epochs", len(before) + 1)
+    assert folder.read_history()[:2] == before[:2]
+    assert len(folder.read_history()) == len(before) + 1

@@ -2,7 +2,7 @@
 
 python benchmarks/commands.py [--questions N]
 
-The data is made up: by default 1,000 questions on 125 images, with the `default` preset.
+The data is made up: by default 3,000 questions on 375 images, with the `default` preset.
 """
 
 import argparse
@@ -16,9 +16,11 @@ from workload import command, timed, wordings, write_features
 
 from keras_vqa.cli.printing import print_table
 
-PYTHON = (
-    "import keras_vqa as k, sys; k.load(sys.argv[1]).predict(sys.argv[2], features=sys.argv[3])"
-)
+
+def in_python(call, *paths):
+    return timed(
+        "-c", f"import keras_vqa as k, sys; run, table, store = sys.argv[1:]; {call}", *paths
+    )
 
 
 def steps(folder, total):
@@ -36,9 +38,15 @@ def steps(folder, total):
     data = (table, "--features", store)
     yield "extract, a photo for 100 questions", command("extract", photos, "--out", folder / "e.h5")
     yield "train, one epoch", command("train", *data, "--out", run, "--epochs", 1)
+    call = "k.train(table, features=store, out=run, settings={'epochs': 1})"
+    yield "train, in Python", in_python(call, folder / "python-run", table, store)
+    twice = (*data, "--epochs", 1, "--vary", "dropout.rate=0.2,0.4", "--out", folder / "study")
+    yield "tune, two such runs", command("tune", *twice, "--trials", 2)
+    yield "ablate, two such runs", command("ablate", *twice, "--seeds", 1)
     yield "evaluate", command("evaluate", run, *data)
     yield "predict", command("predict", run, *data, "--out", folder / "r.json")
-    yield "predict, in Python", timed("-c", PYTHON, run, table, store)
+    call = "k.load(run).predict(table, features=store)"
+    yield "predict, in Python", in_python(call, run, table, store)
     together = ("--with", run, "--out", folder / "r.csv")
     yield "predict --with, to CSV", command("predict", run, *data, *together)
     yield "score", command("score", folder / "r.json", table)
@@ -49,7 +57,7 @@ def steps(folder, total):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--questions", type=int, default=1000)
+    parser.add_argument("--questions", type=int, default=3000)
     usual, found = parser.parse_args().questions, {}
     for total in (usual, 10 * usual):
         with tempfile.TemporaryDirectory() as scratch:

@@ -113,7 +113,7 @@ class Progress(keras.callbacks.Callback):
 
     def __init__(self, advance: Callable[[int], None], history: History) -> None:
         super().__init__()
-        self._advance, self._history = advance, history
+        self._advance, self._history, self._first = advance, history, len(history)
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
         self._advance(1)
@@ -127,4 +127,6 @@ class Progress(keras.callbacks.Callback):
             line += (
                 f"  validation {row['val_accuracy']:.1f}%" + " *"[best_epoch(self._history) is row]
             )
-        note(f"{line}  {timedelta(seconds=round(row['seconds'] * (epochs - epoch - 1)))} left")
+        if self._first < epoch < epochs - 1:  # The first epoch's time includes compiling.
+            line += f"  {timedelta(seconds=round(row['seconds'] * (epochs - epoch - 1)))} left"
+        note(line.rstrip())

@@ -124,7 +124,8 @@ class RunFolder:
         old, new = earlier.settings.flat(), run.settings.flat()
         changes = [f"{key}={old[key]}" for key in new if old[key] != new[key] and key != "epochs"]
         cure = "Choose another --out; --init-from can start from this run."
-        if changes or earlier.data != run.data:
+        old_data, new_data = ((x.data, vars(x.vocabulary)) for x in (earlier, run))
+        if changes or old_data != new_data:
             what = f"other settings ({listing(changes)})" if changes else "other data"
             raise InputError(f"{self.path} holds a run with {what}. {cure}")
         finished = len(self.read_history()) if self._history.exists() else 0

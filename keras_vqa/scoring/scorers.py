@@ -12,11 +12,11 @@ from keras_vqa.scoring.wups import items, load_wordnet, wups
 
 
 class Scorer:
-    """Exact match with any listed answer, ignoring case and surrounding space."""
+    """Exact match with any listed answer, ignoring case and spacing."""
 
     def key(self, answer: str) -> str:
         """Answers with one key are one class."""
-        return unicodedata.normalize("NFC", answer.strip().casefold())
+        return unicodedata.normalize("NFC", " ".join(answer.casefold().split()))
 
     def votes(self, question: Question) -> Counter[str]:
         return Counter(map(self.key, question.answers))

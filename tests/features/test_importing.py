@@ -74,6 +74,12 @@ def test_a_damaged_row_is_named_or_skipped_and_never_zeroed(tmp_path, capsys, da
     assert "line 2, image 25" in capsys.readouterr().err
 
 
+def test_a_row_without_an_id_is_damaged(tmp_path):
+    (tmp_path / "f.tsv").write_bytes(tsv([ROWS[0], ["", *ROWS[1][1:]]]))
+    with pytest.raises(InputError, match=r"line 2.* no image id"):
+        import_features(tmp_path / "f.tsv", tmp_path / "f.h5")
+
+
 def test_ban_and_hengyuan_hu_files(tmp_path):
     with h5py.File(tmp_path / "train.hdf5", "w") as file:
         file["image_features"] = np.vstack([REGIONS[25], REGIONS[9]])

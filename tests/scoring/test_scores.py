@@ -54,11 +54,11 @@ def test_vqa_accuracy_leaves_each_vote_out():
     assert vqa_accuracy("Two.", ["2"] * 9 + ["3"]) == 1
 
 
-def test_exact_match_ignores_only_case_and_surrounding_space():
+def test_exact_match_ignores_only_case_and_spacing():
     questions = QuestionSet(
         [Question(n, "i", "Hm?", ("Two cats",), types={"type": "ab"[n % 2]}) for n in range(4)]
     )
-    scores = score_answers([" two CATS ", "2 cats", "two cats", "two cats."], questions)
+    scores = score_answers([" two CATS ", "2 cats", "two \xa0cats", "two cats."], questions)
     assert scores == {"accuracy": 50, "questions": 4, "by_type": {"a": 100, "b": 0}}
 
 

@@ -126,6 +126,9 @@ def test_one_answer_class_a_huge_batch_and_a_folder_in_use(shapes, tmp_path, cap
         train(shapes, tmp_path / "run", **options)
     with pytest.raises(InputError, match="holds other files"):
         train(shapes, tmp_path, **options)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(InputError, match="other data"):
+        patch.setattr("keras_vqa.text.vocabulary.tokenize", str.split)  # As in another version.
+        train(shapes, tmp_path / "run", **options)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="disk is full"):
         patch.setattr(
             "os.fsync", lambda _: (_ for _ in ()).throw(OSError(28, "No space left on device"))

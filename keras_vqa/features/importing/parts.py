@@ -65,6 +65,8 @@ class Parts:
 
     def _admit(self, image_id: str, imported: Imported) -> bool:
         """Whether the image is new. Raises `ValueError` if it does not fit the others."""
+        if not image_id:
+            raise ValueError("it has no image id")
         shape = imported.kind, imported.features.regions.shape[1]
         self.shape = self.shape or shape
         if shape != self.shape:

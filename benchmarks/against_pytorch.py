@@ -24,10 +24,11 @@ from keras_vqa.cli.printing import print_table
 # Preset, changes, regions and questions in an epoch.
 CASES = {
     "bottom-up-relu": ("bottom-up-relu", {}, 36, 8192),
-    "ungrouped": ("bottom-up-relu", {"questions_per_image": 1}, 36, 3584),
-    "bottom-up-enhanced": ("bottom-up-enhanced", {}, 36, 1024),
-    "mcb": ("mcb", {}, 49, 640),
-    "mutan": ("mutan", {}, 49, 1280),
+    "threes": ("bottom-up-relu", {"questions_per_image": 3}, 36, 2560),
+    "ungrouped": ("bottom-up-relu", {"questions_per_image": 1}, 36, 2048),
+    "bottom-up-enhanced": ("bottom-up-enhanced", {}, 36, 512),
+    "mcb": ("mcb", {}, 49, 192),
+    "mutan": ("mutan", {}, 49, 768),
 }
 
 

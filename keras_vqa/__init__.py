@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from keras_vqa.allocator import collection_paused
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Batches": "batches",

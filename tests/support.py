@@ -90,6 +90,15 @@ def tiny(preset):
     }
 
 
+# A bag of words compiles in a fraction of the time.
+QUICK = tiny("default") | {
+    "encoder.depth": 0,
+    "encoder.paths": 1,
+    "siamese.output": 0,
+    "siamese.fusion": 0,
+}
+
+
 def table_for(shapes, settings):
     return shapes / ("choices.csv" if settings.scores_choices else "questions.csv")
 

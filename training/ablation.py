@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,7 @@ def ablate(
     variants: Mapping[str, Changes],
     seeds: Sequence[int] = (0, 1, 2),
     test: tuple[QuestionSet, FeatureSource] | None = None,
+    after_run: Callable[[], None] | None = None,
 ) -> list[dict[str, Any]]:
     """Train each variant with each seed, and write a table and plots to `out`.
 
@@ -51,18 +52,35 @@ def ablate(
         variants: Names and changes to `settings`. The first is the baseline.
         test: Questions and their features to score on, in place of the validation data.
             Epochs are still chosen on the validation data.
+        after_run: Called when a new run is scored and saved.
 
     Returns:
         The table's rows.
     """
     if test is None and data.validation is None:
         raise InputError("An ablation needs --test, --val or a `validation_share`.")
-    scored = test or (data.validation, data.features)
+    questions: Any
+    questions, features = test or (data.validation, data.features)
+    scores_name = f"scores-{_digest(list(questions), features.fingerprint(questions.images))}.json"
     plans = {name: _apply(settings, changes) for name, changes in variants.items()}
     trials: dict[str, list[Trial]] = {name: [] for name in plans}
     for number, (seed, name) in enumerate(itertools.product(seeds, plans), 1):
-        note(f"Run {number} of {len(seeds) * len(plans)}: {name}, seed {seed}")
-        trials[name].append(_trial(data, plans[name].override({"seed": seed}), Path(out), *scored))
+        plan = plans[name].override({"seed": seed})
+        folder = RunFolder(
+            Path(out, "runs", f"{_digest(data.fingerprint, plan.flat())}-seed{seed}")
+        )
+        scores = folder.path / scores_name
+        if not scores.exists():
+            note(f"Run {number} of {len(seeds) * len(plans)}: {name}, seed {seed}")
+            run = _trained(data, plan, folder)
+            write_json(scores, run.evaluate(questions, features=features, dropout_gap=True))
+            folder.checkpoint.unlink(missing_ok=True)  # Several times the model's size.
+            del run
+            keras.backend.clear_session()
+            if after_run:
+                after_run()
+        found = json.loads(scores.read_bytes())
+        trials[name].append(Trial(seed, folder.path, found, folder.read_history()))
     return write_comparison(trials, Path(out))
 
 
@@ -76,25 +94,12 @@ def _apply(settings: Settings, changes: Changes) -> Settings:
     return changed
 
 
-def _trial(
-    data: TrainingData, settings: Settings, out: Path, questions: Any, features: FeatureSource
-) -> Trial:
-    folder = RunFolder(
-        out / "runs" / f"{_digest(data.fingerprint, settings.flat())}-seed{settings.seed}"
-    )
-    scores = (
-        folder.path
-        / f"scores-{_digest(list(questions), features.fingerprint(questions.images))}.json"
-    )
-    if not scores.exists():
-        is_trained = any(folder.path.glob("scores-*.json"))  # And scored on other questions.
-        run = Run(folder.path) if is_trained else fit(data, settings, folder.path)
-        if run is None:
-            raise InputError("An ablation runs on one host.")
-        write_json(scores, run.evaluate(questions, features=features, dropout_gap=True))
-        folder.checkpoint.unlink(missing_ok=True)  # Several times the model's size.
-        keras.backend.clear_session()
-    return Trial(settings.seed, folder.path, json.loads(scores.read_bytes()), folder.read_history())
+def _trained(data: TrainingData, settings: Settings, folder: RunFolder) -> Run:
+    if any(folder.path.glob("scores-*.json")):  # It was scored on other questions.
+        return Run(folder.path)
+    if (run := fit(data, settings, folder.path)) is None:
+        raise InputError("An ablation runs on one host.")
+    return run
 
 
 def _digest(*parts: Any) -> str:

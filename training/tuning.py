@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -82,12 +83,14 @@ def tune(
     space: Space | None = None,
     search: str = "random",
     trials: int = 20,
+    after_run: Callable[[], None] | None = None,
 ) -> dict[str, Any]:
     """Search, and write the best settings to `out/best.json`. The same call again goes on.
 
     Args:
         search: `random`, `bayesian` or `hyperband`. Hyperband ignores `trials` and trains for at
             most `settings.epochs`.
+        after_run: Called when a trial is saved.
 
     Returns:
         The best trial's validation `accuracy` and the `settings` that varied. A worker of
@@ -105,7 +108,7 @@ def tune(
     identity = repr((data.fingerprint, settings.flat(), sorted(model.space.items())))
     project = f"{search}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
     with contextlib.redirect_stdout(sys.stderr):
-        tuner = _reporting(kind)(
+        tuner = _reporting(kind, after_run)(
             model,
             OBJECTIVE,
             seed=settings.seed + 1,  # It takes 0 for no seed.
@@ -122,7 +125,7 @@ def tune(
     return {"accuracy": round(100 * best.score, 2), "settings": varied}
 
 
-def _reporting(kind: Any) -> Any:
+def _reporting(kind: Any, after_run: Callable[[], None] | None) -> Any:
     class ReportingTuner(kind):
         """Prints each trial, and stops at the first that fails rather than passing over it."""
 
@@ -140,6 +143,11 @@ def _reporting(kind: Any) -> Any:
             accuracy = max(histories[0].history["val_accuracy"])
             note(f"Trial {trial.trial_id}: {accuracy:.1%} with {values}")
             return histories
+
+        def on_trial_end(self, trial: Any) -> None:
+            super().on_trial_end(trial)
+            if after_run:
+                after_run()
 
     return ReportingTuner
 

@@ -12,6 +12,7 @@ import typer
 
 from keras_vqa.allocator import collect_seldom, keep_freed_memory
 from keras_vqa.cli import answering, features, training
+from keras_vqa.cli.restarting import Restarter
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
 
@@ -53,11 +54,12 @@ def main() -> None:
         sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For a console without Unicode.
+    restarter = Restarter()
     if not debugging:
         _silence_libraries()
     signal.signal(signal.SIGINT, _interrupted)
     try:
-        app(prog_name="keras-vqa")
+        app(prog_name="keras-vqa", obj=restarter)
     except (InputError, OSError) as error:
         if debugging:
             raise

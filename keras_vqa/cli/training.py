@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import keras_vqa
 from keras_vqa.cli import options as o
@@ -76,6 +76,7 @@ def train(
 
 
 def tune(
+    context: Context,
     data: o.Data,
     out: Folder,
     annotations: o.Annotations = None,
@@ -104,11 +105,12 @@ def tune(
     # A setting that the user has fixed stays out of the default space.
     space = _space(vary) or {k: v for k, v in tuning.DEFAULT_SPACE.items() if k not in changes}
     ready = prepare(questions, settings, **sources)
-    print_json(tuning.tune(ready, settings, out, space, search, trials))
+    print_json(tuning.tune(ready, settings, out, space, search, trials, context.obj))
     note(f"Train with these by adding: --settings {out / 'best.json'}")
 
 
 def ablate(
+    context: Context,
     data: o.Data,
     out: Folder,
     annotations: o.Annotations = None,
@@ -147,7 +149,7 @@ def ablate(
         held = default_split(o.read(test, test_annotations, None, column), "test")
         held.require_answers()
         scored = held, open_features(held.images, images, features, ready.features.encoder)
-    print_table(ablation.ablate(ready, settings, out, variants, range(seeds), scored))
+    print_table(ablation.ablate(ready, settings, out, variants, range(seeds), scored, context.obj))
     note(f"Scored on the {'test' if test else 'validation'} questions. Tables and plots: {out}")
 
 

@@ -12,15 +12,7 @@ from keras_vqa.answering.folder import RunFolder
 from keras_vqa.questions import Question, QuestionSet
 from keras_vqa.training import prepare
 from keras_vqa.training.job import Job
-from tests.support import close, python, tiny
-
-# A bag of words compiles in a fraction of the time.
-QUICK = tiny("default") | {
-    "encoder.depth": 0,
-    "encoder.paths": 1,
-    "siamese.output": 0,
-    "siamese.fusion": 0,
-}
+from tests.support import QUICK, close, python, tiny
 
 
 def train(shapes, out, questions=None, callbacks=(), **changes):

@@ -13,16 +13,9 @@ from keras_vqa.training.comparison import margin_of_difference
 from keras_vqa.training.job import Job
 from keras_vqa.training.spaces import Range, checked_space, parse_space
 from keras_vqa.training.studies import STUDIES
-from tests.support import python, tiny
+from tests.support import QUICK, python
 
-CHANGES = tiny("default") | {
-    "encoder.depth": 0,
-    "encoder.paths": 1,
-    "model.vision": "mean",
-    "siamese.output": 0,
-    "siamese.fusion": 0,
-    "validation_share": 0.25,
-}
+CHANGES = QUICK | {"model.vision": "mean", "validation_share": 0.25}
 SETTINGS = keras_vqa.preset().override(CHANGES)
 RATES = {"optimizer.learning_rate": [0.0, 0.02]}
 

@@ -3,13 +3,18 @@
 import atexit
 import ctypes
 import gc
+import math
 import os
 import platform
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_SECONDS_BETWEEN_RELEASES = 0.5
+
+_next_release = math.inf
 
 
 @cache
@@ -19,11 +24,25 @@ def keep_freed_memory() -> None:
     XLA asks for its scratch space anew at each step, and glibc by default maps and unmaps such
     blocks, so that every page is faulted in again: up to a third of a step's time on a CPU.
     """
+    global _next_release
     if platform.libc_ver()[0] == "glibc" and not any(v.startswith("MALLOC_") for v in os.environ):
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_ARENA_MAX, 1)  # Other threads' arenas cannot hold a block over 64 MB.
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        _next_release = 0
+
+
+def release_unused_memory() -> None:
+    """Give back what `keep_freed_memory` has kept. Call it while a step holds its scratch space.
+
+    A small block that lands in that space between two steps forces the next step to take a new
+    one, and the heap would grow by as much each time.
+    """
+    global _next_release
+    if time.monotonic() >= _next_release:
+        ctypes.CDLL(None).malloc_trim(0)
+        _next_release = time.monotonic() + _SECONDS_BETWEEN_RELEASES
 
 
 @contextmanager

@@ -66,9 +66,8 @@ def ablate(
     trials: dict[str, list[Trial]] = {name: [] for name in plans}
     for number, (seed, name) in enumerate(itertools.product(seeds, plans), 1):
         plan = plans[name].override({"seed": seed})
-        folder = RunFolder(
-            Path(out, "runs", f"{_digest(data.fingerprint, plan.flat())}-seed{seed}")
-        )
+        key = _digest(data.fingerprint, plan.flat())
+        folder = RunFolder(Path(out, "runs", f"{key}-seed{seed}"))
         scores = folder.path / scores_name
         if not scores.exists():
             note(f"Run {number} of {len(seeds) * len(plans)}: {name}, seed {seed}")

@@ -6,13 +6,27 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from keras_vqa.allocator import release_unused_memory
+
 T = TypeVar("T")
+
+
+def _tidying(make: Callable[[int], T]) -> Callable[[int], T]:
+    """By the time that a batch is made ahead, the step before it is under way."""
+
+    def made(index: int) -> T:
+        batch = make(index)
+        release_unused_memory()
+        return batch
+
+    return made
 
 
 def serve(batch: Callable[[int], Any], count: int | None) -> Any:
     """A data set of `batch(0), batch(1), ...`, without end if `count` is None."""
     import keras
 
+    batch = _tidying(batch)
     if importlib.util.find_spec("tensorflow") is None:
 
         class NumberedBatches(keras.utils.PyDataset):
@@ -47,5 +61,5 @@ def one_ahead(make: Callable[[int], T], count: int) -> Iterator[T]:
         for index in range(1, count + 1):
             ready = pending.result()
             if index < count:
-                pending = pool.submit(make, index)
+                pending = pool.submit(_tidying(make), index)
             yield ready

@@ -3,18 +3,18 @@
 import atexit
 import ctypes
 import gc
-import math
+import mmap
 import os
 import platform
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-_SECONDS_BETWEEN_RELEASES = 0.5
+_SUDDEN_GROWTH = 2**27
 
-_next_release = math.inf
+_usual_bytes: int | None = None  # None while glibc is left alone.
 
 
 @cache
@@ -24,25 +24,29 @@ def keep_freed_memory() -> None:
     XLA asks for its scratch space anew at each step, and glibc by default maps and unmaps such
     blocks, so that every page is faulted in again: up to a third of a step's time on a CPU.
     """
-    global _next_release
+    global _usual_bytes
     if platform.libc_ver()[0] == "glibc" and not any(v.startswith("MALLOC_") for v in os.environ):
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_ARENA_MAX, 1)  # Other threads' arenas cannot hold a block over 64 MB.
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        _next_release = 0
+        _usual_bytes = 0
 
 
 def release_unused_memory() -> None:
-    """Give back what `keep_freed_memory` has kept. Call it while a step holds its scratch space.
+    """Give back what `keep_freed_memory` has kept, if the process has grown since the last step.
 
-    A small block that lands in that space between two steps forces the next step to take a new
-    one, and the heap would grow by as much each time.
+    A small block that lands in the freed scratch space forces the next step to take a new one,
+    and the heap would grow by as much each time.
     """
-    global _next_release
-    if time.monotonic() >= _next_release:
+    global _usual_bytes
+    if _usual_bytes is None:
+        return
+    resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    if resident > _usual_bytes + _SUDDEN_GROWTH:
         ctypes.CDLL(None).malloc_trim(0)
-        _next_release = time.monotonic() + _SECONDS_BETWEEN_RELEASES
+        resident = (resident + _usual_bytes) // 2  # Growth that lasts soon becomes usual.
+    _usual_bytes = resident
 
 
 @contextmanager

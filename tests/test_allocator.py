@@ -21,7 +21,7 @@ print(megabytes() - before)
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
-def test_freed_memory_is_kept_until_a_batch_is_made_without_it(monkeypatch):
+def test_freed_memory_is_kept_until_a_batch_finds_the_process_grown(monkeypatch):
     for name in [name for name in os.environ if name.startswith("MALLOC_")]:
         monkeypatch.delenv(name)
     kept, left = map(int, python("-c", HOLE).stdout.split())

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def _tidying(make: Callable[[int], T]) -> Callable[[int], T]:
-    """By the time that a batch is made ahead, the step before it is under way."""
+    """Batches are made once a step, on any back end, so they mark the time to look at memory."""
 
     def made(index: int) -> T:
         batch = make(index)

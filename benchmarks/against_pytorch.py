@@ -5,6 +5,7 @@ python benchmarks/against_pytorch.py [CASE...] [--questions FILE] [--scale N] [-
 Give a VQA question file: without real wording, no two questions open alike.
 Ours is whole epochs of `keras-vqa train` from a feature store, and `Run.predict`. The first
 epoch, which compiles, is reported apart. PyTorch's batches are already on the device.
+The first line compares a bare matrix product: if the two differ, so do all the ratios.
 """
 
 import argparse
@@ -13,9 +14,12 @@ import json
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 from workload import WIDTH, command, timed, write_features, write_questions
 
 import keras_vqa
@@ -67,6 +71,21 @@ def time_pytorch(case, device, words):
             torch.autocast(device, torch.bfloat16, enabled=device == "cuda"),
         ):
             print(rate(lambda: model.eval()(tokens, features).argmax(1)))
+
+
+def time_product(library):
+    """GFLOP/s on a CPU of the product that projects a batch's regions."""
+    left, right = np.ones((96 * 36, WIDTH), "float32"), np.ones((WIDTH, 1024), "float32")
+    if library == "torch":
+        import torch
+
+        product = partial(torch.matmul, torch.tensor(left), torch.tensor(right))
+    else:
+        import tensorflow as tf
+
+        compiled = tf.function(tf.matmul, jit_compile=True)
+        product = partial(compiled, tf.constant(left), tf.constant(right))
+    print(2e-9 * left.size * right.shape[1] / median(timeit.repeat(product, number=1, repeat=50)))
 
 
 def time_prediction(folder, questions, store):
@@ -136,6 +155,9 @@ if __name__ == "__main__":
     parser.add_argument("--scale", type=float, default=1, help="multiplies the epoch's size")
     parser.add_argument("--device", default="cpu", help="PyTorch's device")
     given = parser.parse_args()
+    if given.device == "cpu":
+        (ours,), (theirs,) = apart(time_product, "tensorflow"), apart(time_product, "torch")
+        print(f"Matrix product: ours {ours:.0f} GFLOP/s, PyTorch {theirs:.0f}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         for case in given.cases or CASES:
             rows = compare(case, given.scale, given.device, Path(scratch), given.questions)

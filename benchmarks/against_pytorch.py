@@ -10,6 +10,7 @@ The first line compares a bare matrix product: if the two differ, so do all the 
 
 import argparse
 import csv
+import gc
 import json
 import sys
 import tempfile
@@ -90,12 +91,9 @@ def time_product(library):
 
 def time_prediction(folder, questions, store):
     run, questions = keras_vqa.load(folder), keras_vqa.read_questions(questions)
-    seconds = []
-    for _ in range(2):  # The first pass compiles.
-        began = time.perf_counter()
-        run.predict(questions, features=store, top=1)
-        seconds.append(time.perf_counter() - began)
-    print(len(questions) / seconds[1])
+    predict = partial(run.predict, questions, features=store, top=1)
+    predict()  # The first pass compiles.
+    print(len(questions) / median(timeit.repeat(predict, gc.enable, number=1, repeat=5)))
 
 
 def time_waiting(folder, questions, notes, store):

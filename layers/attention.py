@@ -15,8 +15,10 @@ from keras_vqa.layers.common import (
 )
 from keras_vqa.layers.dense import Projection, WeightNormDense
 from keras_vqa.layers.dropout import CoherentDropout
-from keras_vqa.layers.fusions import Fusion
+from keras_vqa.layers.fusions import Fusion, MutanFusion, ReluProductFusion
 from keras_vqa.layers.packs import one_hot, take_rows
+
+_BILINEAR = (ReluProductFusion, MutanFusion)  # Not their subclasses, which may combine otherwise.
 
 
 @serializable
@@ -77,12 +79,27 @@ class TopDownAttention(ConfiguredLayer):
         values: Tensor | None = None,
         training: bool = False,
     ) -> tuple[Tensor, Tensor]:
-        fused = self.fusion(regions, question, image_index=image_index, training=training)
-        fused = self.fused_dropout(fused, training=training)
-        scores = self.scorer(self.hidden(fused) if self.hidden_units else fused)
+        is_bilinear = type(self.fusion) in _BILINEAR and not self.hidden_units
+        if is_bilinear and image_index is not None and not training:
+            scores = self._bilinear_scores(regions, question, image_index)
+        else:
+            fused = self.fusion(regions, question, image_index=image_index, training=training)
+            fused = self.fused_dropout(fused, training=training)
+            scores = self.scorer(self.hidden(fused) if self.hidden_units else fused)
         mask = None if region_mask is None else take_rows(region_mask, image_index)[..., None]
         weights = ops.cast(masked_softmax(scores, mask, axis=-2), self.compute_dtype)
         return pool_regions(regions if values is None else values, weights, image_index), weights
+
+    def _bilinear_scores(self, regions: Tensor, question: Tensor, image_index: Tensor) -> Tensor:
+        """The scorer goes into the question, so that a region's score is one dot product."""
+        keys, query = self.fusion.vision_side(regions), self.fusion.question_side(question)
+        packs, images, count, width = ops.shape(keys)
+        kernel = ops.tile(self.scorer.kernel, (width // self.fusion.units, 1))
+        query = ops.reshape(query[:, :, None] * ops.transpose(kernel), (packs, -1, width))
+        pairs = ops.einsum("pku,pqu->pqk", ops.reshape(keys, (packs, -1, width)), query)
+        pairs = ops.reshape(pairs, (packs, -1, self.glimpses, images, count))
+        owner = one_hot(image_index, images, pairs.dtype)[:, :, None, :, None]
+        return self.scorer.scaled(ops.swapaxes(ops.sum(pairs * owner, axis=3), -1, -2))
 
     def compute_output_shape(
         self, regions_shape: Shape, question_shape: Shape, values_shape: Shape | None = None

@@ -41,11 +41,12 @@ class Projection(ConfiguredLayer):
             start = keras.initializers.Constant(self.initial_bias)
             self.bias = self.add_weight(shape=(self.units,), initializer=start, name="bias")
 
-    def linear(self, inputs: Tensor) -> Tensor:
-        return project(inputs, self.kernel)
+    def scaled(self, products: Tensor) -> Tensor:
+        """Products with `kernel`, as products with the layer's true matrix."""
+        return products
 
     def call(self, inputs: Tensor) -> Tensor:
-        outputs = self.linear(inputs)
+        outputs = self.scaled(project(inputs, self.kernel))
         if self.use_bias:
             outputs = outputs + self.bias
         return keras.activations.get(self.activation)(outputs)
@@ -68,9 +69,9 @@ class WeightNormDense(Projection):
         start = keras.initializers.Constant(expected_norm)
         self.gain = self.add_weight(shape=(), initializer=start, name="gain", autocast=False)
 
-    def linear(self, inputs: Tensor) -> Tensor:
+    def scaled(self, products: Tensor) -> Tensor:
         norm = ops.sqrt(ops.sum(ops.square(ops.cast(self.kernel, "float32"))))
-        return project(inputs, self.kernel) * ops.cast(self.gain / norm, self.compute_dtype)
+        return products * ops.cast(self.gain / norm, self.compute_dtype)
 
 
 @serializable

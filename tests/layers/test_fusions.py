@@ -87,18 +87,25 @@ def test_attention_averages_real_regions_for_each_glimpse():
     close(attended, np.einsum("brg,brv->bgv", expected, REGIONS).reshape(2, 14))
 
 
+class SumFusion(layers.ReluProductFusion):
+    def combine(self, vision, question):
+        return vision + question
+
+
 @pytest.mark.parametrize(
-    "fusion",
+    ("fusion", "options"),
     [
-        layers.ConcatFusion,
-        layers.ReluProductFusion,
-        layers.MutanFusion,
-        layers.CompactBilinearFusion,
+        (layers.ConcatFusion, {}),
+        (layers.ReluProductFusion, {"weight_norm": True}),
+        (layers.MutanFusion, {}),
+        (layers.MutanFusion, {"hidden_units": 4}),
+        (layers.CompactBilinearFusion, {}),
+        (SumFusion, {}),
     ],
 )
-def test_questions_that_share_an_image_get_what_they_get_alone(fusion):
+def test_questions_that_share_an_image_get_what_they_get_alone(fusion, options):
     questions, index = normal(4, 5), np.array([1, 0, 1, -1], "int32")
-    layer = built(layers.TopDownAttention(fusion(6), glimpses=2), REGIONS, QUESTION)
+    layer = built(layers.TopDownAttention(fusion(6), glimpses=2, **options), REGIONS, QUESTION)
     mask = np.array([[True, False, False], [True, True, True]])
     packed = layer(REGIONS[None], questions[None], mask[None], index[None])
     alone = layer(REGIONS[index[:3]], questions[:3], mask[index[:3]])

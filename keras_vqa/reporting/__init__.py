@@ -115,16 +115,12 @@ def _training_curves(run: Run) -> dict[str, str]:
 
 def _coverage(results: Sequence[Outcome]) -> dict[str, Any]:
     curve = analysis.coverage_curve(results)
-
-    def at(shares: Any) -> np.ndarray:
-        places = np.searchsorted(curve[1], shares).clip(max=len(curve[1]) - 1)
-        return np.array(curve)[:, np.unique(places)]
-
-    _, answered, accuracy = at(np.arange(2, 101))
+    places = np.searchsorted(curve[1], np.arange(2, 101)).clip(max=len(curve[1]) - 1)
+    _, answered, accuracy = np.array(curve)[:, np.unique(places)]
     chart = line_chart(
         {"Most confident first": (answered, accuracy)}, "Questions answered (%)", "Accuracy (%)"
     )
-    return {"coverage_chart": _chart_url(chart), "coverage": at([10, 25, 50, 75, 100]).T[::-1]}
+    return {"coverage_chart": _chart_url(chart), "coverage": analysis.at_round_thresholds(curve)}
 
 
 class _Gallery:

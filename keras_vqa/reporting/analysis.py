@@ -13,6 +13,7 @@ from keras_vqa.scoring.scorers import percent
 from keras_vqa.text import Vocabulary, tokenize
 
 _MOST_GROUPS = 20
+_THRESHOLDS = (0, 10, 25, 50, 75, 90, 99, 99.9)
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,15 @@ def coverage_curve(results: Sequence[Outcome]) -> tuple[np.ndarray, np.ndarray, 
     accuracy = np.cumsum([result.accuracy for result in ordered]) / answered
     ends = np.append(thresholds[1:] != thresholds[:-1], True)  # A threshold cannot split a tie.
     return 100 * thresholds[ends], 100 * answered[ends] / len(ordered), 100 * accuracy[ends]
+
+
+def at_round_thresholds(curve: tuple[np.ndarray, ...]) -> list[tuple[float, float, float]]:
+    """Points of a `coverage_curve` whose thresholds can be typed in, each answering fewer."""
+    rows: dict[int, tuple[float, float, float]] = {}
+    for threshold in _THRESHOLDS:
+        if reached := int(np.count_nonzero(curve[0] >= threshold)):
+            rows.setdefault(reached, (threshold, curve[1][reached - 1], curve[2][reached - 1]))
+    return list(rows.values())
 
 
 def most_confident(results: Sequence[Outcome], count: int = 8) -> list[Outcome]:

@@ -22,6 +22,10 @@ def test_the_figures_on_hand_worked_answers():
     np.testing.assert_allclose(
         analysis.coverage_curve(results), [[90, 50, 10], [25, 75, 100], [100, 200 / 3, 50]]
     )
+    np.testing.assert_allclose(
+        analysis.at_round_thresholds(analysis.coverage_curve(results)),
+        [[0, 100, 50], [25, 75, 200 / 3], [75, 25, 100]],
+    )
     assert analysis.confusions(results, "exact") == [("b", "a", 2)]
     majority = analysis.majority_accuracies(
         questions, keras_vqa.Vocabulary([], ["b", "a"], "exact")

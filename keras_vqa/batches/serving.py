@@ -1,7 +1,10 @@
 """Handing numbered batches to Keras."""
 
+import atexit
 import importlib.util
 import itertools
+import time
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -9,6 +12,9 @@ from typing import Any, TypeVar
 from keras_vqa.allocator import release_unused_memory
 
 T = TypeVar("T")
+
+_LONGEST_WAIT_AT_EXIT = 30  # Seconds.
+_streams: weakref.WeakSet[Any] = weakref.WeakSet()  # The generators that tf.data is reading.
 
 
 def _tidying(make: Callable[[int], T]) -> Callable[[int], T]:
@@ -40,8 +46,13 @@ def serve(batch: Callable[[int], Any], count: int | None) -> Any:
 
     import tensorflow as tf
 
+    def open_stream() -> Iterator[Any]:
+        stream = (batch(index) for index in (itertools.count() if count is None else range(count)))
+        _streams.add(stream)
+        return stream
+
     dataset = tf.data.Dataset.from_generator(
-        lambda: map(batch, itertools.count() if count is None else range(count)),
+        open_stream,
         output_signature=tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), batch(0)),
     )
     cardinality = tf.data.INFINITE_CARDINALITY if count is None else count
@@ -49,6 +60,19 @@ def serve(batch: Callable[[int], Any], count: int | None) -> Any:
     options.autotune.enabled = False  # Its sleeping thread holds up the end of `fit` for a minute.
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(cardinality))
     return dataset.prefetch(2).with_options(options)
+
+
+@atexit.register
+def _let_prefetching_finish() -> None:
+    """Python kills a thread that is making a batch at exit, and tf.data then waits for it for ever.
+
+    With its buffer full, the thread stays out of Python. A tenth of a second's rest shows that.
+    """
+    began = last_busy = time.monotonic()
+    while _streams and time.monotonic() < min(last_busy + 0.1, began + _LONGEST_WAIT_AT_EXIT):
+        time.sleep(0.005)
+        if any(stream.gi_running for stream in _streams):
+            last_busy = time.monotonic()
 
 
 def one_ahead(make: Callable[[int], T], count: int) -> Iterator[T]:

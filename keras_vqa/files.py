@@ -13,30 +13,57 @@ from keras_vqa.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+_drafts: set[Path] = set()
+
 
 def as_paths(paths: PathLike | Sequence[PathLike] | None) -> list[PathLike]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
 
 
 @contextmanager
+def drafting(target: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `target`. A file or folder left there is removed afterwards."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # The suffix stays last because Keras and NumPy choose the format by it.
+    draft = target.parent / f".{target.stem}.{os.getpid()}.partial{target.suffix}"
+    remove(draft)  # In a container, a killed process can have had the same id.
+    _drafts.add(draft)
+    try:
+        yield draft
+    finally:
+        remove(draft)
+        _drafts.discard(draft)
+
+
+def remove_drafts() -> None:
+    """For a process that ends without leaving its `drafting` blocks."""
+    for draft in list(_drafts):
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    """Remove a file, link or folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` if the block succeeds."""
     target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # The suffix stays last because Keras and NumPy choose the format by it.
-    temporary = target.with_name(f".{target.stem}.{os.getpid()}.partial{target.suffix}")
     try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(target)
+        with drafting(target) as temporary:
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(target)
     except OSError as error:
         if error.errno != errno.ENOSPC:
             raise
         cure = "What was saved before is whole. Free some space and run the same command again"
         raise OSError(errno.ENOSPC, f"The disk is full. {cure}", str(target)) from error
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -51,7 +78,7 @@ def locked(folder: Path, busy: str) -> Iterator[None]:
         raise InputError(busy) from None
     with held:
         for leftover in folder.glob(".*.partial.*"):
-            leftover.unlink()
+            remove(leftover)
         yield
 
 

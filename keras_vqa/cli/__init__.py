@@ -4,7 +4,6 @@ import faulthandler
 import io
 import logging
 import os
-import signal
 import sys
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import typer
 
 from keras_vqa.allocator import collect_seldom, keep_freed_memory
 from keras_vqa.cli import answering, features, training
+from keras_vqa.cli.interrupts import stop_on_ctrl_c
 from keras_vqa.cli.restarting import Restarter
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
@@ -57,7 +57,7 @@ def main() -> None:
     restarter = Restarter()
     if not debugging:
         _silence_libraries()
-    signal.signal(signal.SIGINT, _interrupted)
+    stop_on_ctrl_c(resumable=bool(_RESUMABLE.intersection(sys.argv[1:2])))
     try:
         app(prog_name="keras-vqa", obj=restarter)
     except (InputError, OSError) as error:
@@ -65,12 +65,6 @@ def main() -> None:
             raise
         note(f"Error: {error}")
         sys.exit(1)
-
-
-def _interrupted(*_: object) -> None:
-    if _RESUMABLE.intersection(sys.argv[1:2]):
-        note("\nFinished epochs and images are saved. Run the same command again to go on.")
-    sys.exit(128 + signal.SIGINT)
 
 
 def _silence_libraries() -> None:

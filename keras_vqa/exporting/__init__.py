@@ -1,7 +1,6 @@
 """A run in, a SavedModel that needs TensorFlow alone out."""
 
 import io
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from PIL import Image
 from keras_vqa.answering import Run
 from keras_vqa.errors import InputError
 from keras_vqa.features import ImageFeatures
-from keras_vqa.files import PathLike
+from keras_vqa.files import PathLike, drafting, remove
 from keras_vqa.text import part_of_speech_tags
 
 __all__ = ["export"]
@@ -37,15 +36,15 @@ def export(run: Run | PathLike, out: PathLike, top: int = 5) -> Path:
     if out.is_file() or (out.exists() and {p.name for p in out.iterdir()} - _SAVED_MODEL_FILES):
         raise InputError(f"{out} holds other files. Choose a new or empty folder.")
     module = ServingModule(run, top)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
-        draft = Path(scratch, "new")
+    with drafting(out) as draft:
         signatures = {"serving_default": module.default, "features": module.from_features}
         tf.saved_model.save(module, str(draft), signatures)
         _check(tf.saved_model.load(str(draft)).signatures, run)
+        earlier = draft.with_name(f"{draft.name}.old")  # Not a draft: it may be the only model.
         if out.exists():
-            out.rename(Path(scratch, "old"))
+            out.rename(earlier)
         draft.rename(out)
+    remove(earlier)
     return out
 
 

@@ -113,7 +113,7 @@ def test_ctrl_c_says_how_to_go_on_and_the_same_command_does(shapes, tmp_path):
         next(line for line in process.stderr if line.startswith("Epoch 2/"))
         process.send_signal(signal.SIGINT)
         said = process.stderr.read()
-    assert process.returncode == 130
+    assert process.returncode == 130, said
     assert said.endswith("Run the same command again to go on.\n")
     assert "Traceback" not in said
     folder = RunFolder(tmp_path / "run")

@@ -116,6 +116,8 @@ except tf.errors.InvalidArgumentError:
 def test_an_export_answers_as_the_run_does_without_this_package(
     photo_run, shapes, tmp_path, monkeypatch
 ):
+    (tmp_path / "served").mkdir()
+    (tmp_path / "served" / "saved_model.pb").write_text("An earlier export")
     out = keras_vqa.export(photo_run, tmp_path / "served")
     paths = [shapes / "photos" / f"photo{n}.png" for n in (1, 6, 1)]
     answers, scores = json.loads(python("-c", CLIENT, out, *paths).stdout)
@@ -136,3 +138,4 @@ def test_an_export_answers_as_the_run_does_without_this_package(
     with pytest.raises(RuntimeError, match="where the run gives"):
         keras_vqa.export(photo_run, out)
     assert (out / "saved_model.pb").read_bytes() == before
+    assert list(tmp_path.iterdir()) == [out]

@@ -2,17 +2,19 @@
 
 import contextlib
 import hashlib
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import keras
 import keras_tuner
 
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
-from keras_vqa.files import PathLike, write_json
+from keras_vqa.files import PathLike, locked, write_json
 from keras_vqa.settings import Settings
 from keras_vqa.training.data import TrainingData
 from keras_vqa.training.job import Job
@@ -107,7 +109,7 @@ def tune(
     # keras-tuner would reload any project of the same name, with its old space.
     identity = repr((data.fingerprint, settings.flat(), sorted(model.space.items())))
     project = f"{search}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
-    with contextlib.redirect_stdout(sys.stderr):
+    with _guarding(Path(out, project)), contextlib.redirect_stdout(sys.stderr):
         tuner = _reporting(kind, after_run)(
             model,
             OBJECTIVE,
@@ -123,6 +125,18 @@ def tune(
         write_json(Path(out, "best.json"), chosen)
     varied = {key: chosen[key] for key in model.space}
     return {"accuracy": round(100 * best.score, 2), "settings": varied}
+
+
+@contextlib.contextmanager
+def _guarding(project: Path) -> Iterator[None]:
+    """keras-tuner takes no lock, and rewrites its state in place, where a kill would destroy it."""
+    shared = "KERASTUNER_ORACLE_IP" in os.environ
+    busy = f"Another process is searching in {project.parent}."
+    with (
+        contextlib.nullcontext() if shared else locked(project, busy),
+        mock.patch("keras_tuner.src.utils.save_json", write_json),
+    ):
+        yield
 
 
 def _reporting(kind: Any, after_run: Callable[[], None] | None) -> Any:

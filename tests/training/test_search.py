@@ -1,7 +1,9 @@
 import csv
+import errno
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 from scipy import stats
@@ -53,6 +55,23 @@ def test_tune_finds_the_rate_that_learns_and_goes_on_without_retraining(
     # Another space is a new search, whose first failure stops it.
     with pytest.raises(InputError, match=r"Trial 0+ .*failed: division by zero"):
         tuning.tune(data, settings, tmp_path, {"dropout.rate": [0.1, 0.2]}, search, trials=2)
+
+
+def test_a_search_survives_a_second_process_and_a_full_disk(data, tmp_path):
+    def search(after_run=None):
+        return tuning.tune(data, SETTINGS, tmp_path, RATES, trials=1, after_run=after_run)
+
+    def intrude():
+        with pytest.raises(InputError, match="Another process is searching"):
+            search()
+
+    best = search(intrude)
+    with (
+        mock.patch("os.fsync", side_effect=OSError(errno.ENOSPC, "No space")),
+        pytest.raises(OSError, match=r"The disk is full.*trial\.json"),
+    ):
+        tuning.tune(data, SETTINGS, tmp_path, RATES, trials=2)
+    assert search() == best
 
 
 def test_a_chief_and_two_workers(shapes, tmp_path):

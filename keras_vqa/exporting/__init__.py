@@ -40,7 +40,8 @@ def export(run: Run | PathLike, out: PathLike, top: int = 5) -> Path:
         signatures = {"serving_default": module.default, "features": module.from_features}
         tf.saved_model.save(module, str(draft), signatures)
         _check(tf.saved_model.load(str(draft)).signatures, run)
-        earlier = draft.with_name(f"{draft.name}.old")  # Not a draft: it may be the only model.
+        # Not named as a draft, which would be swept away: it may be the only model.
+        earlier = draft.with_name(draft.name.replace(".partial", ".earlier"))
         if out.exists():
             out.rename(earlier)
         draft.rename(out)

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_vqa.backbones.images import ImageBackbone
 from keras_vqa.cli.printing import print_table
 from keras_vqa.features import EncoderId
-from keras_vqa.features.encoder import ImageEncoder
-from keras_vqa.features.photos import PhotoFolders, photo_pixels
+from keras_vqa.photos import PhotoFolders, photo_pixels
 
 BATCH, REPEATS = 8, 4
 REFERENCE = f"""
@@ -61,7 +61,7 @@ def compare(name, pixels, python):
             [python, "-c", REFERENCE, identity.name.removeprefix("hf://"), scratch], check=True
         )
         reference = dict(np.load(Path(scratch, "reference.npz")))
-    encoder = ImageEncoder(identity)
+    encoder = ImageBackbone(identity)
     images, began = encoder(pixels), time.perf_counter()
     for _ in range(REPEATS):
         encoder(pixels)

@@ -20,7 +20,7 @@ import numpy as np
 from workload import command, private_memory, timed
 
 import keras_vqa
-from keras_vqa.features.photos import PhotoFolders
+from keras_vqa.photos import PhotoFolders
 
 CLIENT = """
 import json, sys

@@ -46,7 +46,7 @@ def demo(out: PathLike = "demo-run") -> dict[str, Any]:
     photos, test = Path(str(files("easy_vqa") / "data")), _questions("test")
     run = train(_questions("train"), images=photos, out=out, settings=_SETTINGS)
     assert run is not None
-    features = run.open_features(test.images, photos, None)
+    features = run.open_features(test, photos, None)
     scores = run.evaluate(test, features=features)
     run.folder.write_scores(scores)
     answers = [run.ask(photos / test[0].image, question) for question in _QUESTIONS]

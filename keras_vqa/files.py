@@ -9,11 +9,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from keras_vqa.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
 _drafts: set[Path] = set()
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("keras-vqa")
 
 
 def as_paths(paths: PathLike | Sequence[PathLike] | None) -> list[PathLike]:

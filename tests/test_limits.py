@@ -18,7 +18,7 @@ CAPPED = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (400 * 2**20,) * 2)
 import keras_vqa
-from keras_vqa.features.photos import open_photo
+from keras_vqa.photos import open_photo
 try:
     {call}
 except keras_vqa.InputError as error:

@@ -10,12 +10,12 @@ from typing import Any
 import keras
 
 from keras_vqa.answering import Run
-from keras_vqa.answering.folder import RunFolder
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
 from keras_vqa.features import FeatureSource
 from keras_vqa.files import PathLike, write_json
 from keras_vqa.questions import QuestionSet
+from keras_vqa.runs.folder import RunFolder
 from keras_vqa.settings import Settings
 from keras_vqa.training.comparison import Trial, write_comparison
 from keras_vqa.training.data import TrainingData

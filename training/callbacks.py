@@ -9,12 +9,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_vqa.answering.folder import RunFolder
 from keras_vqa.answering.prediction import WithDropout, batch_logits, rank_batches
 from keras_vqa.batches import Batches
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
 from keras_vqa.models.building import suits_xla
+from keras_vqa.runs.folder import RunFolder
 from keras_vqa.scoring import accuracies
 from keras_vqa.text import Vocabulary
 from keras_vqa.training.checkpoints import History, save_checkpoint

@@ -7,11 +7,11 @@ import keras
 
 from keras_vqa.allocator import keep_freed_memory
 from keras_vqa.answering import Run
-from keras_vqa.answering.folder import RunFolder
 from keras_vqa.console import note, progress_bar
 from keras_vqa.features import Features, Images
 from keras_vqa.files import PathLike
 from keras_vqa.questions.reading import Questions
+from keras_vqa.runs.folder import RunFolder
 from keras_vqa.scoring import score_answers
 from keras_vqa.settings import Settings
 from keras_vqa.settings import preset as preset_settings

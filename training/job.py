@@ -6,7 +6,6 @@ import keras
 
 from keras_vqa.allocator import keep_freed_memory
 from keras_vqa.answering import Run
-from keras_vqa.answering.folder import RunDescription
 from keras_vqa.batches import Batches
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
@@ -18,6 +17,7 @@ from keras_vqa.models import (
     transfer_weights,
 )
 from keras_vqa.models.building import precision
+from keras_vqa.runs.folder import RunDescription
 from keras_vqa.settings import Settings
 from keras_vqa.text import Vocabulary
 from keras_vqa.training.callbacks import Validation

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_vqa.features.photos import Photo
 from keras_vqa.files import PathLike, replacing
+from keras_vqa.photos import Photo
 from keras_vqa.scoring import Ranking
 
 

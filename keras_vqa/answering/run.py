@@ -11,21 +11,21 @@ import numpy as np
 
 from keras_vqa.allocator import keep_freed_memory
 from keras_vqa.answering.answer import Answer
-from keras_vqa.answering.folder import RunFolder
 from keras_vqa.answering.prediction import WithDropout, probabilities, rank, rank_batches
+from keras_vqa.backbones.identity import file_digest
+from keras_vqa.backbones.images import ImageBackbone
 from keras_vqa.batches import Batches
 from keras_vqa.errors import InputError
 from keras_vqa.features import Features, FeatureSource, ImageFeatures, Images, open_features
-from keras_vqa.features.encoder import ImageEncoder
-from keras_vqa.features.identity import file_digest
-from keras_vqa.features.photos import Photo, photo_pixels
 from keras_vqa.features.source import OneImage
 from keras_vqa.files import PathLike
 from keras_vqa.models import with_attention
 from keras_vqa.models.building import suits_xla
+from keras_vqa.photos import Photo, photo_pixels
 from keras_vqa.questions import Question, QuestionSet
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.questions.splits import default_split
+from keras_vqa.runs.folder import RunFolder
 from keras_vqa.scoring import Ranking, accuracies, score_answers
 from keras_vqa.scoring.scorers import percent
 from keras_vqa.text import words_read
@@ -66,7 +66,8 @@ class Run:
         """
         asked = QuestionSet([Question(0, "photo", question, choices=tuple(choices))])
         if features is not None:
-            seen = self.open_features([str(photo)], None, features)[str(photo)]
+            named = QuestionSet([Question(0, str(photo), question)])
+            seen = self.open_features(named, None, features)[str(photo)]
         else:
             seen = photo if isinstance(photo, ImageFeatures) else self.encode(photo)  # type: ignore[arg-type]
         batches = Batches(
@@ -144,13 +145,13 @@ class Run:
         return scores
 
     def batches(self, questions: QuestionSet, images: Images, features: Features) -> Batches:
-        source = self.open_features(questions.images, images, features)
+        source = self.open_features(questions, images, features)
         return Batches(questions, source, self.vocabulary, self.settings)
 
     def open_features(
-        self, image_ids: Sequence[str], images: Images, features: Features
+        self, questions: QuestionSet, images: Images, features: Features
     ) -> FeatureSource:
-        source = open_features(image_ids, images, features, self.description.encoder)
+        source = open_features(questions.images, images, features, self.description.encoder)
         self.check_features(source)
         return source
 
@@ -164,8 +165,8 @@ class Run:
             )
 
     @cached_property
-    def image_encoder(self) -> ImageEncoder:
-        encoder = ImageEncoder(self.description.encoder)
+    def image_encoder(self) -> ImageBackbone:
+        encoder = ImageBackbone(self.description.encoder)
         encoder.model.run_eagerly = self._is_eager
         return encoder
 

@@ -7,17 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 
+from keras_vqa.backbones.hub import pinned
+from keras_vqa.backbones.identity import EncoderId, file_digest
 from keras_vqa.console import note, progress_bar
 from keras_vqa.errors import InputError
-from keras_vqa.features.identity import EncoderId, file_digest
-from keras_vqa.features.names import ImageId, unusable_images
-from keras_vqa.features.photos import PhotoFolders, photo_pixels
 from keras_vqa.features.source import FeatureSource, ImageFeatures
 from keras_vqa.features.store import FeatureStore, building_store, write_store
-from keras_vqa.features.weights import pinned
-from keras_vqa.files import PathLike, as_paths, replacing
+from keras_vqa.files import PathLike, as_paths, cache_folder, replacing
+from keras_vqa.photos import PhotoFolders, photo_pixels
+from keras_vqa.photos.names import ImageId, unusable_images
 from keras_vqa.settings import BackboneSettings
 
 Images = PathLike | Sequence[PathLike] | None
@@ -25,11 +24,6 @@ Features = FeatureSource | PathLike | Sequence[PathLike] | None
 
 _PIXELS_PER_BATCH = 8 * 224 * 224
 _CACHE_LAYOUT = 1  # Raise it when decoding or encoding changes what a photo gives.
-
-
-def cache_folder() -> Path:
-    root = os.environ.get("XDG_CACHE_HOME")
-    return Path(root, "keras-vqa") if root else platformdirs.user_cache_path("keras-vqa")
 
 
 def encoder_cache(encoder: EncoderId, root: Path | None = None) -> Path:
@@ -114,10 +108,10 @@ def _encode(photos: dict[Path, Path], identity: EncoderId, check_only: bool) -> 
     size = min(len(photos), max(1, _PIXELS_PER_BATCH // identity.resolution**2))
     files, encoder = list(photos), None
     if not check_only:
-        from keras_vqa.features.encoder import ImageEncoder  # Imports Keras.
+        from keras_vqa.backbones.images import ImageBackbone  # Imports Keras.
 
         note(f"Encoding {len(photos):,} photos with {identity}")
-        encoder = ImageEncoder(identity)
+        encoder = ImageBackbone(identity)
     with progress_bar("Photos", len(photos)) as advance:
         batches = _decoded(list(photos.values()), identity.resolution, size)
         for number, batch in enumerate(batches):

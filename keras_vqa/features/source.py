@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from keras_vqa.features.identity import EncoderId
-from keras_vqa.features.names import ImageId, ImageIndex
+from keras_vqa.backbones.identity import EncoderId
+from keras_vqa.photos.names import ImageId, ImageIndex
 
 _FINGERPRINTED_IMAGES = 5_000
 

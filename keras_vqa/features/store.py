@@ -9,12 +9,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from keras_vqa.backbones.identity import EncoderId
 from keras_vqa.errors import InputError, check_format_version
-from keras_vqa.features.identity import EncoderId
-from keras_vqa.features.names import ImageId, ImageIndex
 from keras_vqa.features.source import FeatureSource, ImageFeatures
 from keras_vqa.files import PathLike, replacing, unfinished
 from keras_vqa.limits import MAX_REGIONS
+from keras_vqa.photos.names import ImageId, ImageIndex
 
 FORMAT_VERSION = 1
 _FORMAT = "keras-vqa features"

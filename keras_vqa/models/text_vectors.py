@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
+from keras_vqa.backbones.texts import text_vectors
 from keras_vqa.console import note
 from keras_vqa.features import FeatureSource
-from keras_vqa.features.texts import text_vectors
 from keras_vqa.models.weights import sample_features
 from keras_vqa.text import Vocabulary
 

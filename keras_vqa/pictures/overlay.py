@@ -7,8 +7,8 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw
 
-from keras_vqa.features.photos import Photo, open_photo
 from keras_vqa.features.source import grid_boxes
+from keras_vqa.photos import Photo, open_photo
 
 _OUTLINED_BOXES = 3
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from keras_vqa.errors import InputError
 from keras_vqa.limits import MAX_CHOICES, MAX_QUESTION_CHARACTERS
@@ -56,12 +57,16 @@ class QuestionSet:
         scorer: A name in `keras_vqa.scoring.SCORERS`.
         results_format: A name in `keras_vqa.scoring.results.FORMATS`.
         source: What to call the set in messages.
+        photos: Each image's file, where the questions bring their own photos.
+        skipped: How many questions were left out because their photo is missing.
     """
 
     questions: Sequence[Question] = field(repr=False)
     scorer: str = "exact"
     results_format: str = "vqa"
     source: str = "The questions"
+    photos: Mapping[str, Path] = field(default_factory=dict, repr=False)
+    skipped: int = 0
 
     def __len__(self) -> int:
         return len(self.questions)

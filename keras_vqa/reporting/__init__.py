@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 from keras_vqa.answering import Run
 from keras_vqa.features import Features, FeatureSource, Images
-from keras_vqa.features.photos import PhotoFolders
 from keras_vqa.files import PathLike, replacing
+from keras_vqa.photos import PhotoFolders
 from keras_vqa.pictures import data_url, line_chart, overlays, preview
 from keras_vqa.questions import QuestionSet
 from keras_vqa.questions.reading import Questions, as_questions
@@ -44,8 +44,7 @@ def report(
     questions.require_answers()
     runs = [each if isinstance(each, Run) else Run(each) for each in (run, other) if each]
     sources = [
-        r.open_features(questions.images, images if features is None else None, features)
-        for r in runs
+        r.open_features(questions, images if features is None else None, features) for r in runs
     ]
     results, *others = (_outcomes(r, questions, s) for r, s in zip(runs, sources, strict=True))
     shuffled = _outcomes(runs[0], analysis.with_shuffled_photos(questions), sources[0])

@@ -17,8 +17,8 @@ from keras_vqa import __version__
 from keras_vqa.answering import Run
 from keras_vqa.errors import InputError
 from keras_vqa.features import ImageFeatures
-from keras_vqa.features.photos import open_photo
 from keras_vqa.limits import MAX_QUESTION_CHARACTERS, MAX_UPLOAD_BYTES
+from keras_vqa.photos import open_photo
 from keras_vqa.pictures import data_url, overlays, preview
 from keras_vqa.server.guard import Guard
 

@@ -8,10 +8,10 @@ from PIL import Image
 import keras_vqa
 from keras_vqa import InputError
 from keras_vqa.answering import Run
-from keras_vqa.answering.folder import RunFolder
 from keras_vqa.features.source import grid_boxes
 from keras_vqa.pictures import overlays
 from keras_vqa.questions import Question, QuestionSet
+from keras_vqa.runs.folder import RunFolder
 from keras_vqa.training import prepare
 from keras_vqa.training.job import Job
 from tests.support import ROOT, tiny
@@ -113,7 +113,7 @@ def test_an_ensemble_aligns_its_vocabularies(shapes, tmp_path):
 @pytest.mark.parametrize("size", [(400, 100), (90, 300)])
 @pytest.mark.parametrize("shrink", [0, 0.02])  # A grid, and a detector's boxes.
 def test_attention_is_drawn_over_the_bright_region_at_any_aspect_ratio(size, shrink):
-    from keras_vqa.features.photos import photo_pixels
+    from keras_vqa.photos import photo_pixels
 
     width, height = size
     photo = Image.new("RGB", size)

@@ -7,8 +7,8 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from keras_vqa.answering.folder import RunFolder
 from keras_vqa.cli import app
+from keras_vqa.runs.folder import RunFolder
 from tests.support import QUICK, ROOT, python, tiny
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 import keras_vqa
 from keras_vqa import InputError
-from keras_vqa.features.photos import photo_pixels
+from keras_vqa.photos import photo_pixels
 from keras_vqa.text import Vocabulary, words_read
 from tests.support import python
 

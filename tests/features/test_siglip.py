@@ -10,8 +10,9 @@ import sentencepiece
 from safetensors.numpy import load_file, save_file
 
 import keras_vqa
-from keras_vqa.features import EncoderId, texts
-from keras_vqa.features.encoder import ImageEncoder
+from keras_vqa.backbones import texts
+from keras_vqa.backbones.images import ImageBackbone
+from keras_vqa.features import EncoderId, PhotoFeatures
 from keras_vqa.models.weights import sample_features
 from tests.support import close, softmax, tiny
 
@@ -107,7 +108,7 @@ class Literal:
 
 def test_a_region_is_the_towers_pooling_of_its_own_patches(checkpoint):
     pixels = np.random.default_rng(0).integers(0, 256, (1, 32, 32, 3), "uint8")
-    (image,) = ImageEncoder(EncoderId.of_backbone(str(checkpoint), 32, 2))(pixels)
+    (image,) = ImageBackbone(EncoderId.of_backbone(str(checkpoint), 32, 2))(pixels)
     tower, name = Literal(checkpoint, "vision"), "embeddings.patch_embedding"
     cut = (pixels[0] / 127.5 - 1).reshape(4, 8, 4, 8, 3).transpose(0, 2, 4, 1, 3).reshape(16, -1)
     patches = cut @ tower.w[f"{name}.weight"].reshape(WIDTH, -1).T + tower.w[f"{name}.bias"]
@@ -144,7 +145,7 @@ def test_accurate_goes_from_photos_to_a_picture_and_an_export(shapes, checkpoint
     likeness = fixed("word_texts")[word] @ fixed("answer_likeness")
     assert (likeness.argmax(), round(float(likeness.max()), 4)) == (answer, 1)
     names = keras_vqa.read_questions(table).images
-    regions = sample_features(run.open_features(names, photos, None), names)
+    regions = sample_features(PhotoFeatures(photos, run.description.encoder), names)
     matches = np.asarray(run.model.get_layer("standardize")(regions)) @ fixed("answer_texts")
     close([matches.mean(), matches.std()], [0, 0.7], 1e-3)
 

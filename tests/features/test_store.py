@@ -4,7 +4,7 @@ import pytest
 
 from keras_vqa import FeatureStore, InputError
 from keras_vqa.features import EncoderId, ImageFeatures, write_store
-from keras_vqa.features.names import ImageIndex
+from keras_vqa.photos.names import ImageIndex
 from tests.support import normal
 
 ENCODER = EncoderId("test", 224, 7)

@@ -8,8 +8,8 @@ import pytest
 
 import keras_vqa
 from keras_vqa import InputError
-from keras_vqa.answering.folder import RunFolder
 from keras_vqa.questions import Question, QuestionSet
+from keras_vqa.runs.folder import RunFolder
 from keras_vqa.training import prepare
 from keras_vqa.training.job import Job
 from tests.support import QUICK, close, python, tiny

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import h5py
 
+from keras_vqa.backbones.identity import EncoderId
 from keras_vqa.console import progress_bar
 from keras_vqa.errors import InputError
-from keras_vqa.features.identity import EncoderId
 from keras_vqa.features.importing.arrays import hdf5_entries, numpy_entry
 from keras_vqa.features.importing.entries import Entry
 from keras_vqa.features.importing.parts import Parts

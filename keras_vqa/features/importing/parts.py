@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+from keras_vqa.backbones.identity import EncoderId
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
-from keras_vqa.features.identity import EncoderId
 from keras_vqa.features.importing.entries import Entry, Imported
 from keras_vqa.features.source import ImageFeatures
 from keras_vqa.features.store import FeatureStore, write_store

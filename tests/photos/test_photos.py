@@ -8,10 +8,11 @@ from PIL import Image
 
 import keras_vqa
 from keras_vqa import InputError
-from keras_vqa.features import EncoderId, PhotoFeatures, encoder
+from keras_vqa.backbones import images as encoder
+from keras_vqa.backbones.hub import pinned
+from keras_vqa.features import EncoderId, PhotoFeatures
 from keras_vqa.features.extraction import encoder_cache
-from keras_vqa.features.photos import open_photo, photo_pixels
-from keras_vqa.features.weights import pinned
+from keras_vqa.photos import open_photo, photo_pixels
 from keras_vqa.settings import BackboneSettings
 from tests.support import close
 
@@ -93,7 +94,7 @@ def test_the_cache_follows_content_and_encoder_and_problems_come_together(
             encoded.append(len(pixels))
             return [keras_vqa.features.ImageFeatures.of_grid(p[0, :1], p[0, 0]) for p in pixels]
 
-    monkeypatch.setattr(encoder, "ImageEncoder", Counting)
+    monkeypatch.setattr(encoder, "ImageBackbone", Counting)
     folder, first = tmp_path / "photos", EncoderId("a", 32)
     folder.mkdir()
     for name, colour in (("a", "red"), ("b", "blue"), ("unused", "green")):
@@ -120,7 +121,7 @@ def test_an_interrupted_extraction_goes_on(shapes, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return [keras_vqa.features.ImageFeatures.of_grid(p[0, :1], p[0, 0]) for p in pixels]
 
-    monkeypatch.setattr(encoder, "ImageEncoder", lambda identity: encode)
+    monkeypatch.setattr(encoder, "ImageBackbone", lambda identity: encode)
     arguments = shapes / "photos", tmp_path / "f.h5", BackboneSettings("any", 224)
     with pytest.raises(KeyboardInterrupt):
         keras_vqa.extract(*arguments)
@@ -137,7 +138,7 @@ def test_a_local_encoder_is_known_by_its_content(encoder_folder, tmp_path):
     assert original == moved
     (copy / "image_converter.json").write_text("{}")
     with pytest.raises(InputError, match="has changed"):
-        encoder.ImageEncoder(moved)
+        encoder.ImageBackbone(moved)
 
 
 def test_new_weights_under_an_old_hub_name_get_a_new_cache_and_identity(monkeypatch):
@@ -164,7 +165,7 @@ def test_a_named_encoder_loads_from_the_hub(shapes):
     except OSError:
         pytest.skip("Hugging Face cannot be reached")
     pixels = np.stack([photo_pixels(shapes / "photos" / f"photo{n}.png", 56) for n in (0, 16, 14)])
-    red, red_again, blue = encoder.ImageEncoder(EncoderId.of_backbone("dinov2-small", 56, 2))(
+    red, red_again, blue = encoder.ImageBackbone(EncoderId.of_backbone("dinov2-small", 56, 2))(
         pixels
     )
     assert red.regions.shape == (4, 384)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from keras_vqa.backbones.hub import encoder_folder
+from keras_vqa.backbones.identity import EncoderId
+from keras_vqa.backbones.siglip import SiglipTexts, is_siglip
 from keras_vqa.console import note, progress_bar
 from keras_vqa.features.extraction import encoder_cache
-from keras_vqa.features.identity import EncoderId
-from keras_vqa.features.siglip import SiglipTexts, is_siglip
-from keras_vqa.features.weights import encoder_folder
 from keras_vqa.files import replacing
 from keras_vqa.text import tokenize
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from keras_vqa.backbones.identity import BACKBONES, EncoderId
 from keras_vqa.errors import InputError
-from keras_vqa.features.identity import BACKBONES, EncoderId
 
 _HUB = "hf://"
 _FILES = ["*.json", "*.safetensors", "*.weights.h5", "spiece.model"]

@@ -10,16 +10,16 @@ import numpy as np
 from keras import ops
 
 from keras_vqa.allocator import keep_freed_memory
+from keras_vqa.backbones.grids import cell_shares, resize_positions
+from keras_vqa.backbones.hub import encoder_folder, loading
+from keras_vqa.backbones.identity import EncoderId
+from keras_vqa.backbones.siglip import SiglipImages, is_siglip
 from keras_vqa.errors import InputError
-from keras_vqa.features.grids import cell_shares, resize_positions
-from keras_vqa.features.identity import EncoderId
-from keras_vqa.features.siglip import SiglipImages, is_siglip
 from keras_vqa.features.source import ImageFeatures
-from keras_vqa.features.weights import encoder_folder, loading
 from keras_vqa.limits import MAX_REGIONS
 
 
-class ImageEncoder:
+class ImageBackbone:
     """Turns square photos into a grid of regions and a pooled vector.
 
     Attributes:

@@ -13,7 +13,7 @@ import numpy as np
 from keras import ops
 from safetensors import safe_open
 
-from keras_vqa.features.grids import cell_shares, resize_positions
+from keras_vqa.backbones.grids import cell_shares, resize_positions
 from keras_vqa.layers.common import Tensor
 
 Read = Callable[[str], np.ndarray]

@@ -1,0 +1,1 @@
+"""Pretrained towers, and the hub that they come from."""

@@ -30,7 +30,7 @@ def _enhanced(depth: int, paths: int, *taps: str) -> dict[str, Any]:
     }
 
 
-_DEFAULT = {
+_SMALL = {
     "epochs": 16,
     "min_batches": 20,
     "num_answers": 1000,
@@ -53,7 +53,7 @@ _DEFAULT = {
     "optimizer.learning_rate": 3e-3,
     "optimizer.average_epochs": 2,
 }
-_ACCURATE = _DEFAULT | {
+_ACCURATE = _SMALL | {
     "epochs": 18,
     "validation_share": 0,
     "backbone.name": "siglip-base",
@@ -152,7 +152,8 @@ _ATTENTION = {"model.vision": "attention", "model.attention_penalty": 0.01}
 _TAGS = {"model.tag_width": 150}
 
 PRESETS = {
-    "default": Preset("Small and quick, with the dropout paper's techniques", _DEFAULT),
+    "default": Preset("The one to start with; the same as `small`", _SMALL),
+    "small": Preset("Small and quick, with the dropout paper's techniques", _SMALL),
     "accurate": Preset("The best: an ensemble that matches answers with SigLIP regions", _ACCURATE),
     "bottom-up": Preset("The dropout paper's baseline, after Teney et al.", _BOTTOM_UP),
     "bottom-up-enhanced": Preset(
@@ -186,6 +187,11 @@ PRESETS = {
 
 
 def preset(name: str = "default") -> Settings:
+    """The settings that a preset stands for. docs/settings.md describes each preset.
+
+    >>> preset("bottom-up").override({"dropout.mode": "coherent"}).dropout.mode
+    'coherent'
+    """
     if name not in PRESETS:
         raise InputError(f"There is no preset `{name}`. Choose one of: {', '.join(PRESETS)}.")
     return Settings().override(PRESETS[name].changes)

@@ -1,4 +1,4 @@
-"""Spending less time on managing memory."""
+"""Spending less time on managing memory, in a process whose owner has asked for it."""
 
 import atexit
 import ctypes
@@ -15,6 +15,28 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _SUDDEN_GROWTH = 2**27
 
 _usual_bytes: int | None = None  # None while glibc is left alone.
+_is_tuned = False
+
+
+def tune_process() -> None:
+    """Tune this process's allocator and garbage collector for training and predicting.
+
+    The command line does so; the library never does by itself, since it lasts until the process
+    ends. Call it first in a script, before Keras starts its threads. Child processes follow it.
+
+    Example:
+        >>> keras_vqa.tune_process()  # doctest: +SKIP
+    """
+    global _is_tuned
+    if not _is_tuned:
+        _is_tuned = True
+        keep_freed_memory()
+        collect_seldom()
+
+
+def is_tuned() -> bool:
+    """Whether `tune_process` has been called."""
+    return _is_tuned
 
 
 @cache
@@ -51,13 +73,17 @@ def release_unused_memory() -> None:
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """For making millions of objects that all stay, which Python would search again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
+    """For making millions of objects that all stay, which Python would search again and again.
+
+    It does nothing without `tune_process`.
+    """
+    pauses = _is_tuned and gc.isenabled()
+    if pauses:
+        gc.disable()
     try:
         yield
     finally:
-        if was_on:
+        if pauses:
             gc.enable()
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich import progress
@@ -13,14 +14,36 @@ console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 
+_quiet = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def silenced(quiet: bool = True) -> Iterator[None]:
+    """Within it, this thread's notes and bars print nothing. An inner call cannot undo that."""
+    token = _quiet.set(quiet or _quiet.get())
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
+def is_silenced() -> bool:
+    """Whether this is within `silenced`."""
+    return _quiet.get()
+
 
 def note(message: str) -> None:
-    console.print(message)
+    """Tell the user something that is not a result."""
+    if not is_silenced():
+        console.print(message)
 
 
 @contextmanager
 def progress_bar(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. A log file gets a line now and then instead."""
+    if is_silenced():
+        yield lambda steps: None
+        return
     bar = progress.Progress(
         progress.TextColumn(label, markup=False),
         progress.BarColumn(),

@@ -26,6 +26,11 @@ def as_paths(paths: PathLike | Sequence[PathLike] | None) -> list[PathLike]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
 
 
+def followed(path: PathLike) -> Path:
+    """Where writing to `path` goes: a symbolic link's target, so that the link stays."""
+    return Path(os.path.realpath(path) if Path(path).is_symlink() else path)
+
+
 @contextmanager
 def drafting(target: Path) -> Iterator[Path]:
     """Yield a hidden path beside `target`. A file or folder left there is removed afterwards."""
@@ -58,18 +63,32 @@ def remove(path: Path) -> None:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` if the block succeeds."""
-    target = Path(path)
+    target = followed(path)
     try:
         with drafting(target) as temporary:
             yield temporary
             with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
-            temporary.replace(target)
+            move(temporary, target)
     except OSError as error:
-        if error.errno != errno.ENOSPC:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        cure = "What was saved before is whole. Free some space and run the same command again"
-        raise OSError(errno.ENOSPC, f"The disk is full. {cure}", str(target)) from error
+        raise disk_full(target) from error
+
+
+def move(source: Path, target: Path) -> None:
+    """Give `source` the name `target`, in one step."""
+    try:
+        source.replace(target)
+    except PermissionError as error:  # Windows replaces no file that is open.
+        cure = "If a program such as Excel has it open, close it and run the same command again"
+        raise PermissionError(errno.EACCES, f"Cannot replace it. {cure}", str(target)) from error
+
+
+def disk_full(target: PathLike) -> OSError:
+    """The error for a write to `target` that found no room."""
+    cure = "What was saved before is whole. Free some space and run the same command again"
+    return OSError(errno.ENOSPC, f"The disk is full. {cure}", str(target))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import typer
 
-from keras_vqa.allocator import collect_seldom, keep_freed_memory
+from keras_vqa.allocator import tune_process
 from keras_vqa.cli import answering, features, training
 from keras_vqa.cli.interrupts import stop_on_ctrl_c
 from keras_vqa.cli.restarting import Restarter
@@ -48,8 +48,7 @@ for command in (
 
 def main() -> None:
     debugging = bool(os.environ.get("KERAS_VQA_DEBUG"))
-    keep_freed_memory()
-    collect_seldom()
+    tune_process()
     if sys.argv[1:2] != ["tune"]:  # Keras and NLTK import it if they can, which takes a second.
         sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):

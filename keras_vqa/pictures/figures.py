@@ -2,32 +2,52 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from keras_vqa.files import PathLike, replacing
+from keras_vqa.outputs import PICTURE_MARK
+from keras_vqa.photos import Photo
 from keras_vqa.pictures.overlay import overlays, preview
-
-if TYPE_CHECKING:
-    from keras_vqa.answering import Answer
 
 BLUE, AMBER = "#2563a8", "#c77700"
 
 
-def draw_answer(answer: "Answer") -> Figure:
+def save_figure(figure: Figure, path: PathLike, dpi: int = 100) -> None:
+    """Write a figure in the format that its name says, marked so that it may be replaced."""
+    kind = Path(path).suffix.lower()[1:]
+    mark: dict[str, Any] = {"metadata": {"Creator": PICTURE_MARK}}
+    if kind in ("jpg", "jpeg"):
+        mark = {"pil_kwargs": {"comment": PICTURE_MARK}}
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format=kind, dpi=dpi, **mark)
+
+
+def draw_answer(
+    question: str,
+    answers: Sequence[tuple[str, float]],
+    *,
+    photo: Photo | None = None,
+    boxes: np.ndarray | None = None,
+    region_attention: np.ndarray | None = None,
+    word_attention: Sequence[tuple[str, float]] | None = None,
+) -> Figure:
     """The photo, each glimpse's attention, the word attention and the top answers."""
-    image = preview(answer.photo)
-    maps = overlays(image, answer.boxes, answer.region_attention)
+    image = preview(photo)
+    maps = overlays(image, boxes, region_attention)
     names = ["Attention"] if len(maps) == 1 else [f"Glimpse {n + 1}" for n in range(len(maps))]
-    photos = [("Photo", image)] * (answer.photo is not None) + list(zip(names, maps, strict=True))
-    charts: list[tuple[str, Any, str]] = [("Answers", answer.answers, BLUE)]
-    if answer.word_attention:
-        charts.insert(0, ("Word attention", answer.word_attention, AMBER))
+    photos = [("Photo", image)] * (photo is not None) + list(zip(names, maps, strict=True))
+    charts: list[tuple[str, Any, str]] = [("Answers", answers, BLUE)]
+    if word_attention:
+        charts.insert(0, ("Word attention", word_attention, AMBER))
     count = len(photos) + len(charts)
     height = max(3.3, 1.2 + 0.2 * max(len(bars) for _, bars, _ in charts))
     figure = Figure(figsize=(3.4 * count, height), layout="constrained")
-    question = textwrap.fill(textwrap.shorten(answer.question, 200) or "...", 32 * count)
+    question = textwrap.fill(textwrap.shorten(question, 200) or "...", 32 * count)
     figure.suptitle(question, parse_math=False, fontsize=13)
     panels = iter(figure.subplots(1, count, squeeze=False)[0])
     for (title, picture), axes in zip(photos, panels, strict=False):

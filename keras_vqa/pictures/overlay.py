@@ -21,10 +21,10 @@ def preview(photo: Photo | None, side: int = 480) -> Image.Image:
 
 
 def overlays(
-    image: Image.Image, boxes: np.ndarray, attention: np.ndarray | None
+    image: Image.Image, boxes: np.ndarray | None, attention: np.ndarray | None
 ) -> list[Image.Image]:
     """One picture for each glimpse of `(regions, glimpses)` attention; none if it has no boxes."""
-    if attention is None or not boxes.any():
+    if attention is None or boxes is None or not boxes.any():
         return []
     columns = len(np.unique(boxes[:, 0]))
     grid = (len(boxes) // columns, columns)

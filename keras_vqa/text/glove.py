@@ -1,11 +1,11 @@
 """GloVe's text format, streamed."""
 
-import gzip
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
+from keras_vqa.compression import open_file
 from keras_vqa.errors import InputError
 from keras_vqa.files import PathLike
 
@@ -17,7 +17,7 @@ def read_glove(path: PathLike, words: Iterable[str]) -> dict[str, np.ndarray]:
     width = 0
     if not Path(path).is_file():
         raise InputError(f"The GloVe file {path} does not exist.")
-    with (gzip.open if Path(path).suffix == ".gz" else open)(path, "rb") as file:
+    with open_file(path) as file:
         for number, line in enumerate(file, 1):
             if not width:
                 line = line.removeprefix(b"\xef\xbb\xbf")

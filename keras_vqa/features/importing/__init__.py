@@ -1,7 +1,6 @@
 """Other projects' feature files in, a feature store out."""
 
 import hashlib
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -70,9 +69,4 @@ def _entries(source: Path, root: Path, width: int | None) -> Iterator[Entry]:
     elif h5py.is_hdf5(source):
         yield from hdf5_entries(source, width)
     else:
-        with source.open("rb") as stream:
-            is_gzipped = stream.read(2) == b"\x1f\x8b"
-        try:
-            yield from tsv_entries(source, is_gzipped, width)
-        except (EOFError, zlib.error) as error:
-            raise InputError(f"{source} is cut short or damaged: {error}") from None
+        yield from tsv_entries(source, width)

@@ -1,6 +1,5 @@
 """Bottom-up attention's TSV files."""
 
-import gzip
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -8,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pybase64
 
+from keras_vqa.compression import open_file
 from keras_vqa.errors import InputError
 from keras_vqa.features.importing.entries import Entry, Imported, from_array, relative_boxes
 from keras_vqa.limits import MAX_FEATURE_BYTES
 
 
-def tsv_entries(path: Path, is_gzipped: bool, width: int | None) -> Iterator[Entry]:
-    with gzip.open(path) if is_gzipped else path.open("rb", buffering=2**22) as file:
+def tsv_entries(path: Path, width: int | None) -> Iterator[Entry]:
+    with open_file(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_FEATURE_BYTES), b""), 1):
             if len(line) == MAX_FEATURE_BYTES:
                 raise InputError(f"{path}, line {number} is too long for a bottom-up TSV file.")

@@ -54,6 +54,7 @@ def read_vqa(document: Any, annotation_files: Sequence[Any], source: str) -> Que
                 record["question"],
                 tuple(vote if isinstance(vote, str) else vote["answer"] for vote in votes),
                 tuple(record.get("multiple_choices", ())),
+                split=record.get("split") or "",
                 types=_types(
                     answer_type=note.get("answer_type"), question_type=note.get("question_type")
                 ),
@@ -64,7 +65,7 @@ def read_vqa(document: Any, annotation_files: Sequence[Any], source: str) -> Que
             f"{source}: {len(unmatched):,} of {len(questions):,} questions are not in the "
             f"annotations (ids {listing(unmatched, 3)}). Give those of the same split and version."
         )
-    return QuestionSet(questions, scorer="vqa", source=source)
+    return QuestionSet(questions, scorer="vqa", source=source, is_official=True)
 
 
 def is_visual7w(document: Any) -> bool:

@@ -1,9 +1,12 @@
 """Which column of a user's table holds what."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from keras_vqa.errors import InputError
+from keras_vqa.questions.splits import split_kind
 
 # The likeliest name comes first. Names are compared in lower case, letters and digits only.
 _USUAL_NAMES = {
@@ -66,6 +69,39 @@ class Columns:
                 return names
         pattern = _NUMBERED.get(role)
         return [name for name in header if pattern and re.fullmatch(pattern, _plain(name))]
+
+
+def split_column(
+    records: Sequence[Mapping[str, Any]], names: Sequence[str], source: str
+) -> str | None:
+    """Which of the columns `names` holds train, val and test, whatever it is called."""
+    found = {}
+    for name in names:
+        values = [record.get(name) or "" for record in records]
+        if all(isinstance(value, str) for value in values) and _are_splits(name, values):
+            found[name] = [split_kind(value) for value in values]
+    if usual := [name for name in found if _plain(name) in _USUAL_NAMES["split"].split()]:
+        return usual[0]
+    if len(set(map(tuple, found.values()))) > 1:
+        raise InputError(
+            f"{source} has several columns of splits, which differ: {', '.join(found)}. "
+            "Name one as the split in `columns`."
+        )
+    return next(iter(found), None)
+
+
+def _are_splits(name: str, values: Sequence[str]) -> bool:
+    counts = Counter(filter(str.strip, values))
+    if len(counts) > 20:
+        return False
+    kinds = {split_kind(value) for value in counts}
+    if None in kinds:  # A misspelt split, or a column of vehicles with a train among them?
+        return (
+            len(kinds) > 2 and sum(counts[v] for v in counts if split_kind(v)) > counts.total() / 2
+        )
+    if set(map(_plain, counts)) == {"valid"}:  # As often a verdict on the row.
+        return bool(re.search("split|set|fold|phase|usage|stage|mode|part", _plain(name)))
+    return bool(kinds)
 
 
 def _are_lettered(names: Sequence[str]) -> bool:

@@ -82,5 +82,9 @@ def _skip_space(text: str, position: int) -> int:
     return position
 
 
+def read_text(path: PathLike) -> str:
+    return decode(read_bytes(path), path)
+
+
 def read_json(path: PathLike) -> Any:
-    return parse_json(decode(read_bytes(path), path), path)
+    return parse_json(read_text(path), path)

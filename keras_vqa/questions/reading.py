@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from keras_vqa.allocator import collection_paused
@@ -45,6 +46,8 @@ def read_questions(
         sets[0].scorer,
         sets[0].results_format,
         ", ".join(each.source for each in sets),
+        files=tuple(map(Path, [*as_paths(paths), *as_paths(annotations)])),
+        is_official=all(each.is_official for each in sets),
     )
     return select_split(joined, split) if split else joined
 

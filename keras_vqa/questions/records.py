@@ -59,6 +59,8 @@ class QuestionSet:
         source: What to call the set in messages.
         photos: Each image's file, where the questions bring their own photos.
         skipped: How many questions were left out because their photo is missing.
+        files: What it was read from, so that nothing is written over them.
+        is_official: Whether it is in VQA's own files, whose server is strict about results.
     """
 
     questions: Sequence[Question] = field(repr=False)
@@ -67,6 +69,8 @@ class QuestionSet:
     source: str = "The questions"
     photos: Mapping[str, Path] = field(default_factory=dict, repr=False)
     skipped: int = 0
+    files: tuple[Path, ...] = field(default=(), repr=False)
+    is_official: bool = False
 
     def __len__(self) -> int:
         return len(self.questions)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from keras_vqa.errors import InputError, listing
-from keras_vqa.questions.columns import Columns
+from keras_vqa.questions.columns import Columns, split_column
 from keras_vqa.questions.records import Question, QuestionSet
 from keras_vqa.questions.sheets import Row, no_header
 
@@ -23,6 +23,11 @@ def read_table(rows: Sequence[Row], columns: Columns, source: str) -> QuestionSe
     roles = columns.find(header)
     if absent := [name for role, name in columns.mapping.items() if name and role not in roles]:
         raise InputError(f"{source} has no column `{absent[0]}`. It has: {listing(header, 30)}.")
+    taken = {name for role in roles.keys() - {"split", *_TYPES} for name in roles[role]}
+    free = [] if "split" in columns.mapping else [name for name in header if name not in taken]
+    if split := split_column([cells for _, cells in rows], free, source):
+        key = "split" if roles.get("split") == [split] else "marks"
+        roles = {r: n for r, n in roles.items() if n != [split] and r != "split"} | {key: [split]}
     questions, problems = [], []
     for position, (place, cells) in enumerate(rows):
         try:
@@ -41,10 +46,10 @@ def read_table(rows: Sequence[Row], columns: Columns, source: str) -> QuestionSe
         raise InputError(f"{source}, " + listing(problems, 20, separator="\n  "))
     votes = [len(question.answers) for question in questions if question.answers]
     is_vizwiz = "id" not in roles and all(q.image.startswith("VizWiz_") for q in questions)
-    voted = is_vizwiz or min(votes, default=0) >= _VOTES_FOR_VQA_ACCURACY
-    return QuestionSet(
-        questions, "vqa" if voted else "exact", "vizwiz" if is_vizwiz else "vqa", source
-    )
+    scorer = "vqa" if min(votes, default=0) >= _VOTES_FOR_VQA_ACCURACY else "exact"
+    if is_vizwiz and max(votes, default=10) >= _VOTES_FOR_VQA_ACCURACY:
+        scorer = "vizwiz"
+    return QuestionSet(questions, scorer, "vizwiz" if is_vizwiz else "vqa", source)
 
 
 def _question(position: int, cells: dict[str, Any], roles: dict[str, list[str]]) -> Question:
@@ -72,7 +77,7 @@ def _question(position: int, cells: dict[str, Any], roles: dict[str, list[str]])
         one("question"),
         answers,
         tuple(filter(None, choices)),
-        one("split"),
+        one("split") or one("marks"),
         {role: one(role) for role in _TYPES if one(role)},
         {name: _text(value) for name, value in cells.items() if name},
     )

@@ -1,5 +1,6 @@
 """The benchmarks' scores and results files."""
 
+from keras_vqa.scoring.intervals import interval
 from keras_vqa.scoring.results import Candidate, Ranking, score, write_results
 from keras_vqa.scoring.scorers import SCORERS, Scorer, accuracies, score_answers
 from keras_vqa.scoring.vqa import normalize_answer
@@ -10,6 +11,7 @@ __all__ = [
     "Ranking",
     "Scorer",
     "accuracies",
+    "interval",
     "normalize_answer",
     "score",
     "score_answers",

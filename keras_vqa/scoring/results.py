@@ -1,6 +1,7 @@
 """Results files: writing a benchmark's submission or a spreadsheet, and scoring a submission."""
 
 import csv
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,7 +10,8 @@ from typing import Any, NamedTuple
 
 from keras_vqa.errors import InputError, listing
 from keras_vqa.files import PathLike, replacing, write_json
-from keras_vqa.questions.documents import read_json
+from keras_vqa.outputs import check_output
+from keras_vqa.questions.documents import read_json, read_text
 from keras_vqa.questions.reading import Questions, as_questions, require_distinct_ids
 from keras_vqa.questions.records import Question, QuestionSet
 from keras_vqa.questions.splits import default_split
@@ -35,20 +37,24 @@ FORMATS: dict[str, Callable[[Question, str], dict[str, Any]]] = {
 
 
 def check_results_path(
-    path: PathLike, questions: QuestionSet, inputs: Sequence[PathLike] = ()
+    path: PathLike, questions: QuestionSet, inputs: Sequence[PathLike] = (), overwrite: bool = False
 ) -> None:
     """Refuse, before any work is done, what `write_results` could not write."""
-    if Path(path).suffix.lower() not in (".json", ".csv"):
-        raise InputError(f"A results file must end in .json or .csv. Received: {path}")
-    if Path(path).resolve() in {Path(each).resolve() for each in (questions.source, *inputs)}:
-        raise InputError(f"{path} is one of the inputs. Write the results somewhere else.")
+    check_output(path, "results", inputs=[*questions.files, *inputs], overwrite=overwrite)
     if Path(path).suffix.lower() == ".json":
         require_distinct_ids(questions)
 
 
-def write_results(path: PathLike, questions: QuestionSet, rankings: Sequence[Ranking]) -> None:
-    """Write the benchmark's JSON, or as CSV the user's columns and the ranked answers."""
-    check_results_path(path, questions)
+def write_results(
+    path: PathLike, questions: QuestionSet, rankings: Sequence[Ranking], overwrite: bool = False
+) -> None:
+    """Write the benchmark's JSON, or as CSV the user's columns and the ranked answers.
+
+    Args:
+        overwrite: Whether to replace a file other than results as this function left them.
+            The questions' own files are never replaced.
+    """
+    check_results_path(path, questions, overwrite=overwrite)
     pairs = list(zip(questions, rankings, strict=True))
     if Path(path).suffix.lower() == ".json":
         entry = FORMATS[questions.results_format]
@@ -97,6 +103,8 @@ def score(results: PathLike, questions: Questions) -> dict[str, Any]:
     if not isinstance(entries, list):
         raise InputError(f'{results} must be a list of {{"question_id": ..., "answer": ...}}.')
     given = [_entry(entry, f"{results}, entry {n}") for n, entry in enumerate(entries, 1)]
+    if questions.is_official:
+        _require_official_form(results)
     by_image = bool(entries) and not entries[0].keys() & {"question_id", "qa_id"}
     expected = [question.image if by_image else str(question.id) for question in questions]
     answers, known = dict(given), set(expected)
@@ -112,6 +120,22 @@ def score(results: PathLike, questions: Questions) -> dict[str, Any]:
             f"{questions.source} once. Ids: {'; '.join(found)}."
         )
     return score_answers([answers[name] for name in expected], questions)
+
+
+def _require_official_form(results: PathLike) -> None:
+    """Refuse what the VQA challenge's server would, so that a submission is not wasted."""
+    rejected = "which the VQA challenge's server rejects"
+    try:
+        entries = json.loads(read_text(results))
+    except json.JSONDecodeError:
+        raise InputError(f"{results} is JSON Lines, {rejected}. Write one JSON list.") from None
+    for number, entry in enumerate(entries, 1):
+        given_id, answer = entry.get("question_id"), entry.get("answer")
+        if not (isinstance(given_id, int | float) and isinstance(answer, str)):
+            raise InputError(
+                f"{results}, entry {number}: {json.dumps(entry)}, {rejected}. Write the "
+                "question_id as a number, without quotes, and the answer as a string."
+            )
 
 
 def _entry(entry: Any, place: str) -> tuple[str, str]:

@@ -7,7 +7,8 @@ from statistics import fmean
 from typing import Any
 
 from keras_vqa.questions.records import Question, QuestionSet
-from keras_vqa.scoring.vqa import normalize_answer, vote_score, vqa_accuracy
+from keras_vqa.scoring.intervals import interval
+from keras_vqa.scoring.vqa import normalize_answer, vizwiz_accuracy, vote_score, vqa_accuracy
 from keras_vqa.scoring.wups import items, load_wordnet, wups
 
 
@@ -33,6 +34,8 @@ class Scorer:
 
 
 class VqaScorer(Scorer):
+    """An answer is worth a third for each person who gave it."""
+
     def key(self, answer: str) -> str:
         return normalize_answer(answer)
 
@@ -41,6 +44,13 @@ class VqaScorer(Scorer):
 
     def accuracy(self, prediction: str, question: Question) -> float:
         return vqa_accuracy(prediction, question.answers)
+
+
+class VizWizScorer(VqaScorer):
+    """VQA's votes, but only the prediction is normalised."""
+
+    def accuracy(self, prediction: str, question: Question) -> float:
+        return vizwiz_accuracy(prediction, question.answers)
 
 
 class DaquarScorer(Scorer):
@@ -61,16 +71,21 @@ class DaquarScorer(Scorer):
 
         scores = soft_scores(pairs)
         if single:
-            accuracy = percent([self.accuracy(*pair) for pair in single])
-            scores["single_item"] = {"accuracy": accuracy, "questions": len(single)}
-            scores["single_item"] |= soft_scores(single)
+            each = [self.accuracy(*pair) for pair in single]
+            scores["single_item"] = _summary(each, [q for _, q in single]) | soft_scores(single)
         return scores
 
 
-SCORERS = {"exact": Scorer(), "vqa": VqaScorer(), "daquar": DaquarScorer()}
+SCORERS = {
+    "exact": Scorer(),
+    "vqa": VqaScorer(),
+    "vizwiz": VizWizScorer(),
+    "daquar": DaquarScorer(),
+}
 
 
 def percent(values: Sequence[float]) -> float:
+    """The mean of scores from 0 to 1, in percent."""
     return round(100 * fmean(values), 2)
 
 
@@ -82,18 +97,34 @@ def accuracies(predictions: Sequence[str], questions: QuestionSet) -> list[float
 
 
 def score_answers(predictions: Sequence[str], questions: QuestionSet) -> dict[str, Any]:
-    """Percentages for one prediction per question: `accuracy`, and `by_...` for each type."""
+    """Percentages for one prediction per question.
+
+    Returns:
+        `accuracy`, its 95 % `interval` and the number of `questions`; `by_...` and
+        `interval_by_...` for each kind of type; and `skipped`, if questions were left out.
+    """
     each = accuracies(predictions, questions)
-    groups: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for question, value in zip(questions, each, strict=True):
+    scores = _summary(each, questions.questions)
+    if questions.skipped:
+        scores["skipped"] = questions.skipped
+    scores |= SCORERS[questions.scorer].further_scores(predictions, questions)
+    groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for position, question in enumerate(questions):
         for kind, label in question.types.items():
-            groups[f"by_{kind}"][label].append(value)
+            groups[kind][label].append(position)
+    for kind, labels in groups.items():
+        parts = {
+            label: _summary([each[at] for at in places], [questions[at] for at in places])
+            for label, places in sorted(labels.items())
+        }
+        scores[f"by_{kind}"] = {label: part["accuracy"] for label, part in parts.items()}
+        scores[f"interval_by_{kind}"] = {label: part["interval"] for label, part in parts.items()}
+    return scores
+
+
+def _summary(values: Sequence[float], questions: Sequence[Question]) -> dict[str, Any]:
     return {
-        "accuracy": percent(each),
-        "questions": len(each),
-        **SCORERS[questions.scorer].further_scores(predictions, questions),
-        **{
-            kind: {label: percent(values) for label, values in sorted(labels.items())}
-            for kind, labels in groups.items()
-        },
+        "accuracy": percent(values),
+        "interval": interval(values, questions),
+        "questions": len(values),
     }

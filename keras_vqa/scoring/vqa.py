@@ -55,3 +55,9 @@ def vqa_accuracy(prediction: str, answers: Sequence[str]) -> float:
     # Unanimous answers are not normalised, which protects text read from the image.
     clean = _trim if len({_trim(answer) for answer in set(answers)}) == 1 else normalize_answer
     return vote_score([clean(answer) for answer in answers].count(clean(prediction)), len(answers))
+
+
+def vizwiz_accuracy(prediction: str, answers: Sequence[str]) -> float:
+    """As VizWiz's own script has it: the people's answers are never normalised."""
+    # Ten people answered. An empty answer is not kept, but counts as a vote.
+    return vote_score(answers.count(normalize_answer(prediction)), max(len(answers), 10))

@@ -4,9 +4,14 @@ import contextlib
 import io
 import math
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from keras_vqa.console import note
+
+_WORDNET_URL = (
+    "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/wordnet.zip"
+)
 
 
 def items(answer: str) -> list[str]:
@@ -29,9 +34,12 @@ def load_wordnet() -> Any:
         with contextlib.suppress(LookupError):
             wordnet.ensure_loaded()
             return wordnet
+    # NLTK's own downloader refuses to go through a proxy; a browser and curl do not.
+    target = Path(nltk.data.path[0], "corpora", "wordnet.zip")
     note(
-        "WUPS is left out: WordNet could not be downloaded. Run `python -m nltk.downloader "
-        "wordnet` where there is a connection, or point NLTK_DATA at a copy."
+        "WUPS is left out: WordNet could not be downloaded. Fetch it with a browser or as "
+        "follows, which works behind a proxy, or point NLTK_DATA at a copy.\n"
+        f'  curl -fL --create-dirs -o "{target}" {_WORDNET_URL}'
     )
     return None
 

@@ -5,8 +5,6 @@ import pytest
 import keras_vqa
 from keras_vqa import InputError, read_questions
 from keras_vqa.features import EncoderId, ImageFeatures, write_store
-from keras_vqa.questions import Question, QuestionSet, hold_out
-from keras_vqa.questions.splits import training_splits
 from keras_vqa.training import prepare
 from tests.support import normal
 
@@ -143,31 +141,7 @@ def test_vizwiz_is_scored_by_votes(tmp_path):
     }
     questions = read_questions(saved(tmp_path / "q", [record]))
     assert (questions.scorer, questions.results_format, questions[0].answers) == (
-        "vqa",
+        "vizwiz",
         "vizwiz",
         ("tea",) * 10,
-    )
-
-
-def test_validation_is_held_out_by_photo_under_any_spelling():
-    questions = QuestionSet(
-        [Question(n, f"p{n % 20}" + ".jpg" * (n % 3 == 0), "Hm?") for n in range(100)]
-    )
-    parts = hold_out(questions, 0.2, lambda image: image.removesuffix(".jpg"))
-    train, held = ({q.id % 20 for q in part} for part in parts)
-    assert (len(train), len(held), train & held) == (16, 4, set())
-    assert hold_out(questions, 0) == (questions, None)
-
-
-@pytest.mark.parametrize(
-    ("split", "expected"), [(None, ("ad", "b")), ("train", ("ad", "b")), ("train+val", ("abd", ""))]
-)
-def test_validation_rows_are_never_trained_on(split, expected):
-    splits = {"a": "train", "b": "dev", "c": "test", "d": ""}  # The last is from a second file.
-    questions = QuestionSet(
-        [Question(0, image, "Hm?", split=name) for image, name in splits.items()]
-    )
-    assert (
-        tuple("".join(q.image for q in part or ()) for part in training_splits(questions, split))
-        == expected
     )

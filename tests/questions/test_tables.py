@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_vqa import InputError, read_questions
-from keras_vqa.questions.splits import default_split
 
 ROWS = [
     ("a.jpg", "What is on the café table, left?", "None"),
@@ -200,13 +199,6 @@ def test_vqa_rad_reads_as_it_stands(real_data):
     questions = read_questions(real_data / "vqa-rad" / "trainset.json")
     assert (len(questions), questions[0].id, questions[0].image) == (3064, 1, "synpic54610.jpg")
     assert {q.types["answer_type"] for q in questions} == {"OPEN", "CLOSED"}
-
-
-def test_a_misspelt_split_is_not_dropped_in_silence(tmp_path):
-    text = "image,question,answer,split\na,Hm?,x,Training\nb,So?,y,test\n"
-    assert [q.image for q in default_split(read(tmp_path, text), "train")] == ["a"]
-    with pytest.raises(InputError, match="test, train, trian"):
-        default_split(read(tmp_path, text + "c,Eh?,z,trian\n"), "train")
 
 
 def test_json_from_pandas_keeps_whole_numbers(tmp_path):

@@ -2,6 +2,7 @@ import csv
 import itertools
 import json
 import random
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -54,12 +55,20 @@ def test_vqa_accuracy_leaves_each_vote_out():
     assert vqa_accuracy("Two.", ["2"] * 9 + ["3"]) == 1
 
 
+def test_vizwiz_normalises_the_prediction_alone():
+    votes = [("t-shirt",) * 10, ("2",) * 10, ("two",) * 9 + ("3",), ("tea",) * 3 + ("x",) * 6]
+    questions = [Question(0, "i", "Hm?", answers) for answers in votes]
+    predictions = ["t-shirt", "Two.", "two", "tea"]
+    assert accuracies(predictions, QuestionSet(questions, "vizwiz")) == [0, 1, 0, 0.9]
+    assert accuracies(predictions[:3], QuestionSet(questions[:3], "vqa")) == [1, 0, 1]
+
+
 def test_exact_match_ignores_only_case_and_spacing():
     questions = QuestionSet(
         [Question(n, "i", "Hm?", ("Two cats",), types={"type": "ab"[n % 2]}) for n in range(4)]
     )
     scores = score_answers([" two CATS ", "2 cats", "two \xa0cats", "two cats."], questions)
-    assert scores == {"accuracy": 50, "questions": 4, "by_type": {"a": 100, "b": 0}}
+    assert (scores["accuracy"], scores["by_type"]) == (50, {"a": 100, "b": 0})
 
 
 def test_vqa_scores_equal_the_official_scripts(real_data):
@@ -118,9 +127,10 @@ def test_without_wordnet_daquar_gives_accuracy_and_the_cure(monkeypatch, capsys)
     monkeypatch.setattr(nltk, "download", lambda name, quiet: fetched.append(name))
     monkeypatch.setattr(scorers, "load_wordnet", wups.load_wordnet.__wrapped__)
     questions = QuestionSet([Question(n, "i", "Hm?", ("a, b",)) for n in range(2)], "daquar")
-    assert score_answers(["b,a", "a"], questions) == {"accuracy": 50, "questions": 2}
+    scores = score_answers(["b,a", "a"], questions)
+    assert (scores["accuracy"], list(scores)) == (50, ["accuracy", "interval", "questions"])
     assert fetched[0] == "wordnet"
-    assert "nltk.downloader wordnet" in capsys.readouterr().err
+    assert f'-o "{Path(nltk.data.path[0], "corpora", "wordnet.zip")}"' in capsys.readouterr().err
 
 
 QUESTIONS = [Question(n + 5, f"i{n}.jpg", "Hm?", ("yes",)) for n in range(3)]
@@ -149,6 +159,26 @@ def test_missing_repeated_and_unknown_ids_are_counted(tmp_path):
         keras_vqa.score(tmp_path / "r.json", QuestionSet(QUESTIONS))
 
 
+def test_official_questions_take_only_what_the_server_takes(tmp_path):
+    records = [{"question_id": n, "image_id": n, "question": "Hm?"} for n in (1, 2)]
+    notes = [record | {"answers": [{"answer": "2"}] * 10} for record in records]
+    (tmp_path / "q").write_text(json.dumps({"questions": records}))
+    (tmp_path / "a").write_text(json.dumps({"annotations": notes}))
+    official, path = keras_vqa.read_questions(tmp_path / "q", tmp_path / "a"), tmp_path / "r.json"
+    entries = [{"question_id": n, "answer": "2"} for n in (1, 2)]
+    path.write_text(json.dumps(entries))
+    assert keras_vqa.score(path, official)["accuracy"] == 100
+    for text, message in [
+        ("\n".join(map(json.dumps, entries)), "JSON Lines"),
+        (json.dumps([entries[0], entries[1] | {"question_id": "2"}]), "entry 2.*without quotes"),
+        (json.dumps([entries[0] | {"answer": 2}, entries[1]]), "entry 1.*as a string"),
+    ]:
+        path.write_text(text)
+        with pytest.raises(InputError, match=message):
+            keras_vqa.score(path, official)
+        assert keras_vqa.score(path, QuestionSet(official.questions, "vqa"))["accuracy"] == 100
+
+
 def test_csv_keeps_the_users_columns_and_runs_no_formula(tmp_path):
     (tmp_path / "q.csv").write_text("Photo,Question,prediction_1\na.jpg,=1+1?,-3\n")
     questions = keras_vqa.read_questions(tmp_path / "q.csv")
@@ -168,3 +198,21 @@ def test_csv_keeps_the_users_columns_and_runs_no_formula(tmp_path):
     ]
     with pytest.raises(InputError, match="one of the inputs"):
         keras_vqa.write_results(tmp_path / "q.csv", questions, [ranking])
+
+
+@pytest.mark.parametrize("name", ["r.csv", "r.json"])
+def test_results_replace_only_results_and_never_the_questions(tmp_path, name):
+    table, path = "image,question,answer\na.jpg,Hm?,yes\n", tmp_path / name
+    sources = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for file in (*sources, path):
+        file.write_text(table)
+    questions = keras_vqa.read_questions(sources)
+    questions = questions.holding(questions.questions[:1])
+    with pytest.raises(InputError, match="overwrite=True"):
+        keras_vqa.write_results(path, questions, [[Candidate("first", 1)]])
+    with pytest.raises(InputError, match="one of the inputs"):
+        keras_vqa.write_results(sources[1], questions, [[Candidate("first", 1)]], overwrite=True)
+    assert path.read_text() == sources[1].read_text() == table
+    keras_vqa.write_results(path, questions, [[Candidate("first", 1)]], overwrite=True)
+    keras_vqa.write_results(path, questions, [[Candidate("second", 1)]])
+    assert "second" in path.read_text()

@@ -1,61 +1,91 @@
-"""Finding an encoder's files: in its folder, or at one revision on Hugging Face."""
+"""Finding a backbone's files: in its folder, or at one revision on Hugging Face."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import errno
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 from keras_vqa.backbones.identity import BACKBONES, EncoderId
 from keras_vqa.errors import InputError
 
 _HUB = "hf://"
 _FILES = ["*.json", "*.safetensors", "*.weights.h5", "spiece.model"]
+_SHOWN_CHARACTERS = 1000
 
 
 def pinned(encoder: EncoderId) -> EncoderId:
-    """A hub encoder with the commit that its name stands for now, or did when last online."""
+    """A hub backbone with the commit that its name stands for now, or did when last online."""
     if not encoder.name.startswith(_HUB) or len(encoder.revision) == 40:
         return encoder
     from huggingface_hub import hf_hub_download
 
-    with loading(encoder):
-        repository, revision = encoder.name.removeprefix(_HUB), encoder.revision or None
-        config = hf_hub_download(repository, "config.json", revision=revision)
-    return replace(encoder, revision=Path(config).parent.name)
+    config = _download(hf_hub_download, encoder, filename="config.json")
+    return replace(encoder, revision=config.parent.name)
 
 
-def encoder_folder(encoder: EncoderId) -> Path | None:
+def backbone_folder(encoder: EncoderId) -> Path | None:
     """The folder with its files, downloaded if need be. None if it is not ours to fetch."""
     if encoder.folder:
-        if encoder != EncoderId.of_backbone(encoder.folder, encoder.resolution, encoder.grid):
-            raise InputError(f"The encoder {encoder} has changed or moved. Put it back.")
+        if encoder.name != EncoderId.of_backbone(encoder.folder, encoder.resolution, 0).name:
+            raise InputError(f"The backbone {encoder} has changed or moved. Put it back.")
         return Path(encoder.folder)
     if not encoder.name.startswith(_HUB):
         return None
     from huggingface_hub import snapshot_download
 
-    repository, revision = encoder.name.removeprefix(_HUB), pinned(encoder).revision
-    fetch = partial(snapshot_download, repository, revision=revision, allow_patterns=_FILES)
-    with suppress(OSError):  # A commit never changes, so a downloaded one needs no connection.
-        folder = Path(fetch(local_files_only=True))
-        if any((folder / name).exists() for name in ("model.safetensors", "model.weights.h5")):
-            return folder
+    return _download(snapshot_download, pinned(encoder), allow_patterns=_FILES)
+
+
+def _download(fetch: Callable[..., str], encoder: EncoderId, **options: Any) -> Path:
+    options |= {"repo_id": encoder.name.removeprefix(_HUB), "revision": encoder.revision or None}
     with loading(encoder):
-        return Path(fetch())
+        try:
+            return Path(fetch(**options))
+        except Exception as error:
+            # The hub turns to its cache after every failure to connect but a proxy's refusal,
+            # whose class comes from the HTTP library of the hub's version.
+            if type(error).__name__ != "ProxyError":
+                raise
+            try:
+                return Path(fetch(**options, local_files_only=True))
+            except OSError:
+                raise ConnectionError(f"The proxy refused the download: {error}") from error
 
 
 @contextmanager
 def loading(encoder: EncoderId) -> Iterator[None]:
-    """Turn a failure to fetch or build an encoder into a message."""
+    """Turn a failure to fetch or build a backbone into a message."""
     try:
         yield
     except InputError:
         raise
     except Exception as error:  # Each hub and converter raises its own kinds.
-        reason = str(error).strip().splitlines()[0] if str(error).strip() else repr(error)
+        reason = " ".join(str(error).split())[:_SHOWN_CHARACTERS] or repr(error)
         raise InputError(
-            f"The image encoder {encoder.folder or encoder.name} cannot be loaded: {reason}\n"
-            f"Choose one of {', '.join(BACKBONES)}, a keras-hub preset such as hf://owner/name, "
-            "or a folder. An encoder is downloaded on first use."
+            f"The backbone {encoder.folder or encoder.name} cannot be loaded: {reason}\n"
+            + _cure(error, encoder)
         ) from error
+
+
+def _cure(error: Exception, encoder: EncoderId) -> str:
+    if encoder.name.startswith(_HUB):
+        from huggingface_hub.errors import GatedRepoError
+
+        if isinstance(error, GatedRepoError):
+            page = f"https://huggingface.co/{encoder.name.removeprefix(_HUB)}"
+            return f"Accept its terms at {page}, and set HF_TOKEN to your access token."
+        if getattr(error, "errno", None) in (errno.EACCES, errno.EROFS, errno.ENOTDIR):
+            return "Set the environment variable HF_HOME to a folder that you can write to."
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            return "Free some space, or set the environment variable HF_HOME to another disk."
+        if isinstance(error, FileNotFoundError | ConnectionError):
+            return (
+                "Its files are downloaded on first use. Run this once with a connection to "
+                "Hugging Face, or give a folder that holds them as the backbone."
+            )
+    return (
+        f"Choose one of {', '.join(BACKBONES)}, a keras-hub preset such as hf://owner/name, "
+        "or a folder. A backbone is downloaded on first use."
+    )

@@ -1,4 +1,4 @@
-"""Which encoder made some features, told without loading it."""
+"""Which backbone made some features, told without loading it."""
 
 import hashlib
 from dataclasses import dataclass, field, replace
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from keras_vqa.errors import InputError
 from keras_vqa.limits import MAX_REGIONS
+from keras_vqa.photos import DECODING
 
 BACKBONES = {
     **{f"resnet{depth}": f"hf://timm/resnet{depth}.a1_in1k" for depth in (18, 50, 101, 152)},
@@ -16,14 +17,16 @@ BACKBONES = {
 
 @dataclass(frozen=True)
 class EncoderId:
-    """Features are interchangeable when their `EncoderId`s match.
+    """What made some features. They are interchangeable when their `EncoderId`s match.
 
     Attributes:
         name: The preset, a digest of a local folder, or the label of imported features.
         resolution: Side of the square that photos are resized to; 0 for imported features.
         grid: The feature map is averaged down to at most this many cells a side; 0 keeps it.
-        folder: Where a local encoder was found. Moving it does not change its identity.
-        revision: A hub encoder's commit, once it is known.
+        folder: Where a local backbone was found. Moving it does not change its identity.
+        revision: A hub backbone's commit, once it is known.
+        decoding: The rule that photos were decoded by, from `keras_vqa.photos.decoding`. Stores
+            and runs that record none have the first.
     """
 
     name: str
@@ -31,6 +34,7 @@ class EncoderId:
     grid: int = 0
     folder: str = field(default="", compare=False)
     revision: str = ""
+    decoding: int = 1
 
     @classmethod
     def of_backbone(cls, backbone: str, resolution: int, grid: int) -> "EncoderId":
@@ -41,21 +45,25 @@ class EncoderId:
             raise InputError(f"The grid must lie in [0, {MAX_REGIONS**0.5:.0f}]. Received: {grid}")
         if backbone in BACKBONES or not Path(backbone).is_dir():
             name, _, revision = backbone.partition("@")
-            return cls(BACKBONES.get(name, name), resolution, grid, revision=revision)
+            return cls(
+                BACKBONES.get(name, name), resolution, grid, revision=revision, decoding=DECODING
+            )
         folder = Path(backbone).resolve()
         digest = hashlib.sha256()
         for path in sorted(folder.iterdir()):
             if path.suffix in (".json", ".h5", ".safetensors", ".model"):
                 digest.update(file_digest(path).encode())
-        return cls(f"local-{digest.hexdigest()[:16]}", resolution, grid, str(folder))
+        name = f"local-{digest.hexdigest()[:16]}"
+        return cls(name, resolution, grid, str(folder), decoding=DECODING)
 
     def matches(self, other: "EncoderId") -> bool:
-        """Whether all that is known of both is the same."""
-        is_same = replace(self, revision="") == replace(other, revision="")
+        """Whether all that is known of both is the same, but for the decoding of rare photos."""
+        is_same = self == replace(other, revision=self.revision, decoding=self.decoding)
         return is_same and len({self.revision, other.revision} - {""}) < 2
 
     @property
     def is_imported(self) -> bool:
+        """Whether no backbone here can make these features from photos."""
         return self.resolution == 0
 
     def __str__(self) -> str:
@@ -68,5 +76,6 @@ class EncoderId:
 
 
 def file_digest(path: Path) -> str:
+    """The SHA-256 of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,4 +1,4 @@
-"""Frozen image encoders from keras-hub."""
+"""Frozen image backbones from keras-hub."""
 
 import json
 import math
@@ -9,14 +9,14 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_vqa.allocator import keep_freed_memory
 from keras_vqa.backbones.grids import cell_shares, resize_positions
-from keras_vqa.backbones.hub import encoder_folder, loading
+from keras_vqa.backbones.hub import backbone_folder, loading
 from keras_vqa.backbones.identity import EncoderId
+from keras_vqa.backbones.regions import ImageFeatures
 from keras_vqa.backbones.siglip import SiglipImages, is_siglip
 from keras_vqa.errors import InputError
-from keras_vqa.features.source import ImageFeatures
 from keras_vqa.limits import MAX_REGIONS
+from keras_vqa.photos import Photo, photo_pixels
 
 
 class ImageBackbone:
@@ -29,8 +29,7 @@ class ImageBackbone:
     def __init__(self, identity: EncoderId) -> None:
         if identity.is_imported:
             raise InputError(f"Photos cannot be turned into {identity}. Give a feature store.")
-        keep_freed_memory()
-        folder = encoder_folder(identity)
+        self.identity, folder = identity, backbone_folder(identity)
         pixels = keras.Input((identity.resolution, identity.resolution, 3), dtype="uint8")
         with loading(identity):
             if folder and is_siglip(folder):
@@ -47,8 +46,14 @@ class ImageBackbone:
         self.model.jit_compile = keras.backend.backend() == "jax" or is_transformer
 
     def __call__(self, pixels: np.ndarray) -> list[ImageFeatures]:
+        """The features of a batch of `photo_pixels`."""
         regions, pooled = (x.astype("float16") for x in self.model.predict_on_batch(pixels))
         return [ImageFeatures.of_grid(*image) for image in zip(regions, pooled, strict=True)]
+
+    def encode(self, photo: Photo) -> ImageFeatures:
+        """One photo's features, decoded by the rule of `identity`."""
+        pixels = photo_pixels(photo, self.identity.resolution, self.identity.decoding)
+        return self(np.stack([pixels]))[0]
 
 
 def _side(identity: EncoderId, cells: int) -> int:

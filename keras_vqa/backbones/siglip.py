@@ -28,6 +28,7 @@ _USUAL_SIZES = {
 
 
 def is_siglip(folder: Path) -> bool:
+    """Whether a backbone's folder holds a Transformers checkpoint of SigLIP."""
     return (folder / "config.json").exists() and _config(folder).get("model_type") == "siglip"
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_vqa.limits import MAX_PIXELS
+from keras_vqa.photos import DECODING
 
 Tensor = Any
 
@@ -12,7 +13,7 @@ _ORIENTATION_TAG = 0x0112
 _START_OF_SCAN = 0xDA
 
 
-def photo_pixels(content: Tensor, resolution: int) -> Tensor:
+def photo_pixels(content: Tensor, resolution: int, decoding: int = DECODING) -> Tensor:
     """One encoded photo to `(resolution, resolution, 3)` bytes."""
     is_jpeg = tf.strings.substr(content, 0, 3) == b"\xff\xd8\xff"
     is_png = tf.strings.substr(content, 0, 4) == b"\x89PNG"

@@ -1,42 +1,30 @@
 """What every source of image features offers."""
 
 import hashlib
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from keras_vqa.backbones.identity import EncoderId
-from keras_vqa.photos.names import ImageId, ImageIndex
+from keras_vqa.backbones.regions import ImageFeatures, grid_boxes
+from keras_vqa.photos.index import ImageIndex
+from keras_vqa.photos.names import ImageId
 
+__all__ = ["FeatureSource", "ImageFeatures", "OneImage", "content_key", "grid_boxes"]
+
+KEY_BYTES = 16
 _FINGERPRINTED_IMAGES = 5_000
 
 
-@dataclass(frozen=True)
-class ImageFeatures:
-    """One image, encoded.
+class FeatureSource(ABC):
+    """Features by image id, read on demand, from any number of threads.
 
     Attributes:
-        regions: `(regions, width)`.
-        boxes: `(regions, 4)`: left, top, right and bottom as shares of the photo's sides.
-            All zero where the source gave none.
-        pooled: `(width,)`: the encoder's own summary, or the regions' mean.
+        encoder: Which backbone or detector made them.
+        width: The length of a region's vector.
+        index: The images' names.
     """
-
-    regions: np.ndarray
-    boxes: np.ndarray
-    pooled: np.ndarray
-
-    @classmethod
-    def of_grid(cls, regions: np.ndarray, pooled: np.ndarray) -> "ImageFeatures":
-        side = math.isqrt(len(regions))
-        return cls(regions, grid_boxes(side, side), pooled)
-
-
-class FeatureSource(ABC):
-    """Features by image id, read on demand."""
 
     encoder: EncoderId
     width: int
@@ -45,9 +33,17 @@ class FeatureSource(ABC):
     @abstractmethod
     def __getitem__(self, image_id: ImageId) -> ImageFeatures: ...
 
+    def regions(self, image_id: ImageId) -> np.ndarray:
+        """`self[image_id].regions`, without reading the rest where that is quicker."""
+        return self[image_id].regions
+
     def max_regions(self, image_ids: Iterable[str]) -> int:
         """The most regions that any of these images has. Missing images raise `InputError`."""
         return len(self[self.index.names[min(self.index.positions(image_ids).values())]].regions)
+
+    def content_key(self, image_id: ImageId) -> bytes:
+        """Equal for copies of one photo, whatever their names, and different otherwise."""
+        return content_key(self[image_id])
 
     def fingerprint(self, image_ids: Sequence[str]) -> str:
         """A digest of these images' features, or of an even sample of a large set's."""
@@ -55,6 +51,10 @@ class FeatureSource(ABC):
         for image_id in image_ids[:: 1 + len(image_ids) // _FINGERPRINTED_IMAGES]:
             digest.update(self[image_id].pooled.tobytes())
         return digest.hexdigest()
+
+    def signature(self) -> str:
+        """Statistics that tell a detector's unnamed features; empty if `encoder` tells them."""
+        return ""
 
 
 class OneImage(FeatureSource):
@@ -68,8 +68,9 @@ class OneImage(FeatureSource):
         return self._image
 
 
-def grid_boxes(rows: int, columns: int) -> np.ndarray:
-    """The cells of a grid over the whole photo, row by row."""
-    row, column = np.divmod(np.arange(rows * columns), columns)
-    edges = [column / columns, row / rows, (column + 1) / columns, (row + 1) / rows]
-    return np.stack(edges, axis=1).astype("float32")
+def content_key(image: ImageFeatures) -> bytes:
+    """A digest of all of an image's features, as a store rounds them."""
+    digest = hashlib.sha256(np.ascontiguousarray(image.regions, "<f2").data)
+    digest.update(np.ascontiguousarray(image.boxes, "<f4").data)
+    digest.update(np.ascontiguousarray(image.pooled, "<f2").data)
+    return digest.digest()[:KEY_BYTES]

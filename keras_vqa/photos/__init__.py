@@ -1,6 +1,6 @@
 """Finding and decoding photos."""
 
-from keras_vqa.photos.decoding import Photo, open_photo, photo_pixels
-from keras_vqa.photos.folders import PhotoFolders
+from keras_vqa.photos.decoding import DECODING, Photo, open_photo, photo_pixels
+from keras_vqa.photos.folders import PhotoFolders, Photos
 
-__all__ = ["Photo", "PhotoFolders", "open_photo", "photo_pixels"]
+__all__ = ["DECODING", "Photo", "PhotoFolders", "Photos", "open_photo", "photo_pixels"]

@@ -1,120 +1,92 @@
-"""Matching the image that a question names to a photo or a stored image."""
+"""When two spellings of a path name one photo."""
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from keras_vqa.errors import InputError, listing
+from keras_vqa.photos.formats import COMMON_SUFFIXES, PHOTO_SUFFIXES
 
 ImageId = str | int
 
-PHOTO_SUFFIXES = frozenset({"jpg", "jpeg", "png", "webp", "tif", "tiff", "bmp", "gif"})
-
 # Benchmarks name an image by the number in its file name.
-_NUMBERED = re.compile(r"(?:coco_[a-z]+\d{4}_|v7w_)?0*(\d+)")
+_NUMBERED = re.compile(r"(?:(coco|abstract)(?:_v\d+)?_[a-z]+\d{4}_|(v7w)_)?(\d+)")
+_ABSOLUTE = re.compile(r"/|~/|[a-z]+:/", re.IGNORECASE)
+_SPLIT = re.compile(r"(?<![a-z])(train|val|dev|test|eval)(ing|id|idation|uation)?(?![a-z])")
 
 
-class _Name(NamedTuple):
+class Name(NamedTuple):
+    """A path, taken apart.
+
+    Attributes:
+        folders: In lower case, from the innermost outwards.
+        key: What all spellings share: the stem in lower case, or the image's number.
+        series: The benchmark whose prefix stands before that number, if one does.
+    """
+
     folders: tuple[str, ...]
     stem: str
     suffix: str
+    key: str
+    series: str
+    is_absolute: bool
 
     @classmethod
-    def parse(cls, text: str) -> "_Name":
-        *folders, name = unicodedata.normalize("NFC", text).replace("\\", "/").split("/")
+    def parse(cls, text: str) -> "Name":
+        text = unicodedata.normalize("NFC", text).replace("\\", "/")
+        *parents, name = text.split("/")
+        folders: list[str] = []
+        for folder in parents:
+            if folder == "..":
+                del folders[-1:]
+            elif folder not in ("", ".", "~"):
+                folders.append(folder.lower())
         stem, _, suffix = name.rpartition(".")
         if not stem or suffix.lower() not in PHOTO_SUFFIXES:
             stem, suffix = name, ""
-        return cls(tuple(f.lower() for f in reversed(folders) if f not in ("", ".")), stem, suffix)
+        key, series = stem.lower(), ""
+        if numbered := _NUMBERED.fullmatch(key):
+            key, series = numbered[3].lstrip("0") or "0", numbered[1] or numbered[2] or ""
+        is_absolute = bool(_ABSOLUTE.match(text))
+        return cls(tuple(reversed(folders)), stem, suffix.lower(), key, series, is_absolute)
 
-    @property
-    def key(self) -> str:
-        numbered = _NUMBERED.fullmatch(self.stem.lower())
-        return numbered[1] if numbered else self.stem.lower()
+    def could_be_file(self, other: "Name") -> bool:
+        """Whether two file names with one key may mean one photo. 1.jpg is not 001.jpg."""
+        if self.series or other.series:
+            return len({self.series, other.series} - {""}) == 1
+        return not (self.suffix and other.suffix) or self.stem.lower() == other.stem.lower()
 
-    def could_be(self, other: "_Name") -> bool:
-        """Whether one path ends with the other."""
-        return all(a == b for a, b in zip(self.folders, other.folders, strict=False))
+    def could_be_in(self, other: "Name", moved_after: int | None = None) -> bool:
+        """Whether one path's folders end with the other's.
 
-    def likeness(self, other: "_Name") -> tuple[int, ...]:
+        Args:
+            moved_after: An absolute path may come from another machine. Once this many of its
+                folders agree, the outer ones may differ, unless they name different splits.
+        """
+        for depth, (ours, theirs) in enumerate(zip(self.folders, other.folders, strict=False)):
+            if ours != theirs:
+                may_have_moved = (
+                    self.is_absolute and moved_after is not None and depth >= moved_after
+                )
+                return may_have_moved and not (_SPLIT.search(ours) and _SPLIT.search(theirs))
+        return True
+
+    def likeness(self, other: "Name") -> tuple[int, ...]:
+        """Greater for the better of two matches."""
+        pairs = zip(self.folders, other.folders, strict=False)
+        agreeing = [ours == theirs for ours, theirs in pairs]
         return (
-            min(len(self.folders), len(other.folders)),
+            [*agreeing, False].index(False),
             self.stem == other.stem,
             self.stem.lower() == other.stem.lower(),
-            self.suffix.lower() == other.suffix.lower(),
+            self.suffix == other.suffix,
+            not other.suffix or other.suffix in COMMON_SUFFIXES,
         )
 
-
-class ImageIndex:
-    """Finds an image by its path, the end of its path, its stem or its COCO number."""
-
-    def __init__(self, names: Sequence[str], place: str) -> None:
-        self.names, self.place = names, place
-        self._found = {name: position for position, name in enumerate(names)}
-        self._by_key: dict[str, list[tuple[_Name, int]]] = defaultdict(list)
-        for position, text in enumerate(names):
-            name = _Name.parse(text)
-            self._by_key[name.key].append((name, position))
-
-    def matches(self, image_id: ImageId) -> list[int]:
-        """Positions of the best matches: one, unless the image is missing or ambiguous."""
-        text = str(image_id)
-        if text in self._found:
-            return [self._found[text]]
-        wanted = _Name.parse(text)
-        ranked = [
-            (wanted.likeness(name), position)
-            for name, position in self._by_key.get(wanted.key, ())
-            if wanted.could_be(name)
-        ]
-        best = [position for likeness, position in ranked if likeness == max(ranked)[0]]
-        if len(best) == 1:
-            self._found[text] = best[0]
-        return best
-
-    def position(self, image_id: ImageId) -> int:
-        matches = self.matches(image_id)
-        return matches[0] if len(matches) == 1 else self.positions([str(image_id)])[str(image_id)]
-
-    def positions(self, image_ids: Iterable[str]) -> dict[str, int]:
-        """Find every image, or name all those that cannot be found."""
-        found, problems = self.search(image_ids)
-        if problems:
-            raise unusable_images(problems, self.place)
-        return found
-
-    def search(self, image_ids: Iterable[str]) -> tuple[dict[str, int], list[str]]:
-        """The positions that could be found, and a line on each image that could not."""
-        found: dict[str, int] = {}
-        claimed: dict[int, str] = {}
-        problems = []
-        for image_id in dict.fromkeys(image_ids):
-            matches = self.matches(image_id)
-            if not matches:
-                problems.append(f"{image_id}: not found")
-            elif len(matches) > 1:
-                options = listing(self.names[match] for match in matches)
-                problems.append(f"{image_id}: could be any of {options}; give its full name")
-            elif _differ(rival := claimed.setdefault(matches[0], image_id), image_id):
-                problems.append(f"{image_id} and {rival}: only {self.names[matches[0]]} is there")
-            else:
-                found[image_id] = matches[0]
-        return found, problems
-
-
-def _differ(first: str, second: str) -> bool:
-    """Whether two names that lead to one file must have meant two photos."""
-    if first == second:
-        return False
-    a, b = _Name.parse(first), _Name.parse(second)
-    return not a.could_be(b) or len({a.suffix.lower(), b.suffix.lower()} - {""}) > 1
-
-
-def unusable_images(problems: Sequence[str], place: str) -> InputError:
-    lines = listing(problems, limit=50, separator="\n  ")
-    return InputError(
-        f"{len(problems):,} image(s) cannot be used from {place}. Add or mend them, "
-        f"or remove their questions:\n  {lines}"
-    )
+    def differs_from(self, other: "Name") -> bool:
+        """Whether two names that lead to one file must have meant two photos."""
+        are_bare = not (self.suffix or other.suffix or self.series or other.series)
+        return (
+            not (self.could_be_file(other) and self.could_be_in(other, moved_after=1))
+            or len({self.suffix, other.suffix} - {""}) > 1
+            or (are_bare and self.stem.lower() != other.stem.lower())
+        )

@@ -4,7 +4,7 @@ import pytest
 
 from keras_vqa import FeatureStore, InputError
 from keras_vqa.features import EncoderId, ImageFeatures, write_store
-from keras_vqa.photos.names import ImageIndex
+from keras_vqa.photos.index import ImageIndex
 from tests.support import normal
 
 ENCODER = EncoderId("test", 224, 7)
@@ -42,14 +42,14 @@ def test_a_failed_write_leaves_what_was_there(tmp_path):
     assert FeatureStore(tmp_path / "a.h5").index.names == ["old"]
     assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="exists and is not a store"):
+    with pytest.raises(InputError, match="is not a store"):
         write_store(tmp_path / "notes.txt", [("x", image(2))], ENCODER)
 
 
 def test_foreign_cut_newer_and_mixed_files_are_refused(tmp_path):
     write_store(tmp_path / "a.h5", [("x", image(2))], ENCODER)
     write_store(tmp_path / "b.h5", [("y", image(2))], EncoderId("other"))
-    with pytest.raises(InputError, match="one encoder"):
+    with pytest.raises(InputError, match="one backbone"):
         FeatureStore(tmp_path / "a.h5", tmp_path / "b.h5")
     content = (tmp_path / "a.h5").read_bytes()
     (tmp_path / "cut.h5").write_bytes(content[:-100])

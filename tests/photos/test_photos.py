@@ -9,9 +9,9 @@ from PIL import Image
 import keras_vqa
 from keras_vqa import InputError
 from keras_vqa.backbones import images as encoder
+from keras_vqa.backbones.cache import backbone_cache
 from keras_vqa.backbones.hub import pinned
 from keras_vqa.features import EncoderId, PhotoFeatures
-from keras_vqa.features.extraction import encoder_cache
 from keras_vqa.photos import open_photo, photo_pixels
 from keras_vqa.settings import BackboneSettings
 from tests.support import close
@@ -143,14 +143,14 @@ def test_a_local_encoder_is_known_by_its_content(encoder_folder, tmp_path):
 
 def test_new_weights_under_an_old_hub_name_get_a_new_cache_and_identity(monkeypatch):
     def at(commit, name="dinov2-small"):
-        def download(repository, file, revision):
-            return f"/snapshots/{commit}/{file}"
+        def download(repo_id, filename, revision):
+            return f"/snapshots/{commit}/{filename}"
 
         monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
         return pinned(EncoderId.of_backbone(name, 224, 4))
 
     old, new = at("a" * 40), at("b" * 40)
-    assert encoder_cache(old) != encoder_cache(new)
+    assert backbone_cache(old) != backbone_cache(new)
     assert not old.matches(new)
     assert at("b" * 40, f"dinov2-small@{old.revision}") == old
     assert EncoderId.of_backbone("dinov2-small", 224, 4).matches(new)

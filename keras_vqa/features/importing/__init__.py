@@ -13,8 +13,10 @@ from keras_vqa.features.importing.arrays import hdf5_entries, numpy_entry
 from keras_vqa.features.importing.entries import Entry
 from keras_vqa.features.importing.parts import Parts
 from keras_vqa.features.importing.tsv import tsv_entries
-from keras_vqa.features.store import FeatureStore, building_store, write_store
+from keras_vqa.features.store import FeatureStore
+from keras_vqa.features.writing import building_store, write_images
 from keras_vqa.files import PathLike, as_paths
+from keras_vqa.outputs import check_output
 
 __all__ = ["import_features"]
 
@@ -28,28 +30,35 @@ def import_features(
     name: str | None = None,
     width: int | None = None,
     skip_damaged: bool = False,
+    overwrite: bool = False,
 ) -> FeatureStore:
     """Stream feature files into one store. It continues if interrupted.
 
     Args:
         sources: Bottom-up TSV files, HDF5 files, and .npz or .npy files or folders of them.
         name: Tells these features from others of the same shape, so that a model refuses those.
+            Unnamed features are told apart by their statistics, which is less sure.
         width: The features' width, where an array's orientation would be ambiguous.
         skip_damaged: Lists damaged images and leaves them out, instead of stopping.
+        overwrite: Replace `out` even if it is not a store of imported features.
+
+    ```python
+    store = keras_vqa.import_features("trainval_resnet101_faster_rcnn_genome_36.tsv", "coco.h5")
+    ```
     """
+    target = check_output(out, "imported-store", inputs=[sources], overwrite=overwrite)
     files = [pair for source in as_paths(sources) for pair in _files(Path(source))]
     stamps = [
         (file.resolve(), root, file.stat().st_size, file.stat().st_mtime_ns) for file, root in files
     ]
     key = hashlib.sha256(repr((stamps, width, skip_damaged)).encode()).hexdigest()[:16]
     entries = (entry for file, root in files for entry in _entries(file, root, width))
-    with building_store(out) as store, progress_bar("Images", None) as advance:
+    with building_store(target) as store, progress_bar("Images", None) as advance:
         parts = Parts(store.parent, key, skip_damaged)
         parts.extend(entries, advance)
         if parts.shape is None:
             raise InputError(f"There are no images to write to {out}.")
-        images = (image for part in parts.paths for image in FeatureStore(part).items())
-        write_store(store, images, EncoderId(name or parts.shape[0]))
+        write_images(store, parts.images(), EncoderId(name or parts.shape[0]), is_named=bool(name))
     return FeatureStore(out)
 
 

@@ -34,7 +34,9 @@ def _read_rows(path: Path) -> dict[Any, int]:
 
 
 def hdf5_entries(path: Path, width: int | None) -> Iterator[Entry]:
-    with h5py.File(path, "r", locking=False) as file:
+    """The images of an HDF5 file in one of three projects' layouts."""
+    # Through a Python file, HDF5 takes no lock and does not mind who else has the path open.
+    with path.open("rb", buffering=0) as raw, h5py.File(raw, "r") as file:
         if "image_features" in file:  # hengyuan-hu's and BAN's.
             rows, load = _read_rows(path), partial(_detected, file, width)
         else:
@@ -77,6 +79,7 @@ def _detected(file: h5py.File, width: int | None, row: int) -> Imported:
 
 
 def numpy_entry(path: Path, root: Path, width: int | None) -> Entry:
+    """One file's image, named by its path under `root`."""
     name = path.relative_to(root).with_suffix("").as_posix()
     return Entry(str(path), name, partial(_load_numpy, path, width))
 

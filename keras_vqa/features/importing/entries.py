@@ -10,6 +10,8 @@ from keras_vqa.limits import MAX_REGIONS
 
 
 class Imported(NamedTuple):
+    """One image, loaded."""
+
     features: ImageFeatures
     kind: str  # "region", or a grid's size such as "14x14-grid".
 
@@ -65,6 +67,7 @@ def from_array(array: np.ndarray, boxes: np.ndarray | None, width: int | None) -
 
 
 def relative_boxes(pixels: np.ndarray, image_width: float, image_height: float) -> np.ndarray:
+    """Boxes in pixels to boxes as shares of the image's sides."""
     if min(image_width, image_height) <= 0:
         raise ValueError(f"its size is {image_width} by {image_height}")
     return pixels / np.array([image_width, image_height] * 2, "float32")

@@ -1,6 +1,5 @@
 """An import's progress, kept as a row of small stores."""
 
-import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -9,8 +8,9 @@ from keras_vqa.backbones.identity import EncoderId
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
 from keras_vqa.features.importing.entries import Entry, Imported
-from keras_vqa.features.source import ImageFeatures
-from keras_vqa.features.store import FeatureStore, write_store
+from keras_vqa.features.source import ImageFeatures, content_key
+from keras_vqa.features.store import FeatureStore
+from keras_vqa.features.writing import write_images
 
 PART_BYTES = 2**28
 
@@ -28,21 +28,28 @@ class Parts:
         for other in set(folder.glob("*.h5")) - set(self.paths):
             other.unlink()
         self._read = int(self.paths[-1].suffixes[0][1:]) if self.paths else 0
-        self._checksums: dict[str, int] = {}
+        self._keys: dict[str, bytes] = {}
         self.shape: tuple[str, int] | None = None  # The features' kind and width.
-        for part in map(FeatureStore, self.paths):
-            self.shape = part.encoder.name, part.width
-            self._checksums |= {name: _checksum(image) for name, image in part.items()}
+        for path in self.paths:
+            with FeatureStore(path) as part:
+                self.shape = part.encoder.name, part.width
+                self._keys |= {name: part.content_key(name) for name in part.index.names}
+
+    def images(self) -> Iterator[tuple[str, ImageFeatures]]:
+        """Every part's images."""
+        for path in self.paths:
+            with FeatureStore(path) as part:
+                yield from part.items()
 
     def extend(self, entries: Iterator[Entry], advance: Callable[[int], None]) -> None:
         """Write those of the sources' entries that no part holds yet."""
         if self.paths:
-            note(f"Going on after {len(self._checksums):,} images.")
+            note(f"Going on after {len(self._keys):,} images.")
         images = self._new_images(islice(entries, self._read, None), advance)
         for first in images:
             assert self.shape is not None
             newest = self._folder / "newest.h5"
-            write_store(newest, _one_part(chain([first], images)), EncoderId(self.shape[0]))
+            write_images(newest, _one_part(chain([first], images)), EncoderId(self.shape[0]))
             self.paths.append(newest.replace(self._folder / f"{self._key}.{self._read:012}.h5"))
 
     def _new_images(
@@ -56,7 +63,7 @@ class Parts:
             except (ValueError, OSError, IndexError) as error:
                 problem = f"{entry.place}, image {entry.image_id}: {error}"
                 if not self._skip_damaged:
-                    raise InputError(f"{problem}. --skip-damaged leaves it out.") from None
+                    raise InputError(f"{problem}. `skip_damaged=True` leaves it out.") from None
                 note(f"Skipped {problem}")
                 continue
             if is_new:
@@ -73,14 +80,10 @@ class Parts:
             raise ValueError(
                 "it has {} features {} wide, after {} features {} wide".format(*shape, *self.shape)
             )
-        is_new, checksum = image_id not in self._checksums, _checksum(imported.features)
-        if self._checksums.setdefault(image_id, checksum) != checksum:
+        is_new, key = image_id not in self._keys, content_key(imported.features)
+        if self._keys.setdefault(image_id, key) != key:
             raise ValueError("an earlier entry has other features for the same image")
         return is_new
-
-
-def _checksum(image: ImageFeatures) -> int:
-    return zlib.crc32(image.pooled.astype("float16").tobytes())
 
 
 def _one_part(images: Iterator[tuple[str, ImageFeatures]]) -> Iterator[tuple[str, ImageFeatures]]:

@@ -14,6 +14,7 @@ from keras_vqa.limits import MAX_FEATURE_BYTES
 
 
 def tsv_entries(path: Path, width: int | None) -> Iterator[Entry]:
+    """An image for each line."""
     with open_file(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_FEATURE_BYTES), b""), 1):
             if len(line) == MAX_FEATURE_BYTES:

@@ -1,0 +1,157 @@
+"""Features of photos, encoded once and then read from the cache."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from keras_vqa.backbones.cache import backbone_cache, check_writable, read_entry, write_entry
+from keras_vqa.backbones.hub import pinned
+from keras_vqa.backbones.identity import EncoderId, file_digest
+from keras_vqa.console import note, progress_bar
+from keras_vqa.errors import InputError
+from keras_vqa.features.source import FeatureSource, ImageFeatures
+from keras_vqa.photos import PhotoFolders, Photos, photo_pixels
+from keras_vqa.photos.index import Problem, unusable_images
+from keras_vqa.photos.names import ImageId
+
+if TYPE_CHECKING:
+    from keras_vqa.backbones.images import ImageBackbone
+
+_PIXELS_PER_BATCH = 8 * 224 * 224
+_mending = threading.Lock()
+
+
+class PhotoFeatures(FeatureSource):
+    """Features of photos, cached by photo content, backbone and decoding rule.
+
+    Args:
+        folders: One or more, searched with their subfolders, or each image id's file.
+        encoder: Its backbone is loaded only if some photo is not cached.
+        image_ids: The photos to encode; all of them by default.
+        cache: Keeps the newly encoded photos, in place of the user's cache folder. Photos that
+            the user's cache has already are read from there.
+    """
+
+    def __init__(
+        self,
+        folders: Photos | PhotoFolders,
+        encoder: EncoderId,
+        image_ids: Iterable[str] | None = None,
+        cache: Path | None = None,
+    ) -> None:
+        self.photos = folders if isinstance(folders, PhotoFolders) else PhotoFolders(folders)
+        self.encoder, self.index = pinned(encoder), self.photos.index
+        found, problems = self.index.search(self.index.names if image_ids is None else image_ids)
+        if not (found or problems):
+            raise InputError(f"There are no images to read from {self.index.place}.")
+        self._folder = _entry_folder(self.encoder, cache)
+        self._entries: dict[int, Path] = {}
+        self._keys: dict[Path, bytes] = {}
+        folders_to_read = list(dict.fromkeys([self._folder, _entry_folder(self.encoder, None)]))
+        is_whole: dict[int, bool] = {}
+        new: dict[Path, Path] = {}
+        for position in sorted(set(found.values())):
+            photo = self.photos.path(position)
+            try:
+                name = f"{file_digest(photo)}.npy"
+            except OSError as error:
+                problems.append(Problem(f"{photo} cannot be read: {error.strerror}"))
+                continue
+            entries = (folder / name for folder in folders_to_read)
+            entry = next((entry for entry in entries if _is_cached(entry, is_whole)), None)
+            if entry is None:
+                new[entry := self._folder / name] = photo
+            self._entries[position] = entry
+        problems += self._encode(new, check_only=bool(problems))
+        if problems:
+            raise unusable_images(problems, self.index.place)
+        self.width = self[next(iter(found))].regions.shape[1]
+
+    def __getitem__(self, image_id: ImageId) -> ImageFeatures:
+        position = self.index.position(image_id)
+        rows = read_entry(self._entries[position])
+        if rows is None:
+            rows = self._mend(position)
+        return ImageFeatures.of_grid(rows[1:], pooled=rows[0])
+
+    def content_key(self, image_id: ImageId) -> bytes:
+        entry = self._entries[self.index.position(image_id)]
+        if entry not in self._keys:
+            self._keys[entry] = super().content_key(image_id)
+        return self._keys[entry]
+
+    def _mend(self, position: int) -> np.ndarray:
+        """Encode again all that was deleted or damaged since these features were opened."""
+        with _mending:
+            if read_entry(self._entries[position]) is None:
+                lost = [at for at, entry in self._entries.items() if read_entry(entry) is None]
+                self._entries |= {at: self._folder / self._entries[at].name for at in lost}
+                photos = {self._entries[at]: self.photos.path(at) for at in lost}
+                if problems := self._encode(photos, check_only=False):
+                    raise unusable_images(problems, self.index.place)
+            return np.load(self._entries[position])
+
+    def _encode(self, photos: dict[Path, Path], check_only: bool) -> list[Problem]:
+        """Write each photo's features to its entry, and say which photos are unreadable."""
+        if not photos:
+            return []
+        problems: list[Problem] = []
+        size = min(len(photos), max(1, _PIXELS_PER_BATCH // self.encoder.resolution**2))
+        entries = list(photos)
+        backbone = None if check_only else self._load_backbone(len(photos))
+        with progress_bar("Photos", len(photos)) as advance:
+            for number, batch in enumerate(_decoded(list(photos.values()), self.encoder, size)):
+                problems += [result for result in batch if isinstance(result, Problem)]
+                if backbone is not None and not problems:  # After one, only look for the others.
+                    pixels = np.stack(batch + batch[-1:] * (size - len(batch)))  # type: ignore[arg-type]
+                    targets = entries[number * size : (number + 1) * size]
+                    for entry, image in zip(targets, backbone(pixels), strict=False):
+                        write_entry(entry, np.vstack([image.pooled, image.regions]))
+                advance(len(batch))
+        return problems
+
+    def _load_backbone(self, photo_count: int) -> "ImageBackbone":
+        check_writable(self._folder)
+        from keras_vqa.backbones.images import ImageBackbone  # Imports Keras.
+
+        note(f"Encoding {photo_count:,} photos with {self.encoder}")
+        return ImageBackbone(self.encoder)
+
+
+def _entry_folder(encoder: EncoderId, root: Path | None) -> Path:
+    rule = f"-{encoder.decoding}" if encoder.decoding > 1 else ""
+    return backbone_cache(encoder, root) / f"{encoder.resolution}-{encoder.grid}{rule}"
+
+
+def _is_cached(entry: Path, is_whole: dict[int, bool]) -> bool:
+    """Whole entries are all of one size, so only the first file of that size is read."""
+    try:
+        size = entry.stat().st_size
+    except OSError:
+        return False
+    if not is_whole.get(size):
+        is_whole[size] = read_entry(entry) is not None
+    return is_whole[size]
+
+
+def _decoded(
+    paths: Sequence[Path], encoder: EncoderId, size: int
+) -> Iterator[list[np.ndarray | Problem]]:
+    """Batches of pixels, decoded one batch ahead of their use."""
+
+    def decode(path: Path) -> np.ndarray | Problem:
+        try:
+            return photo_pixels(path, encoder.resolution, encoder.decoding)
+        except InputError as error:
+            return Problem(str(error))
+
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        ahead = pool.map(decode, paths[:size])
+        for start in range(size, len(paths) + size, size):
+            current, ahead = ahead, pool.map(decode, paths[start : start + size])
+            yield list(current)

@@ -1,11 +1,15 @@
 """`text.tokens` and the vocabulary, as a TensorFlow graph."""
 
-import unicodedata
+import sys
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
+import numpy as np
+import regex
 import tensorflow as tf
 
+from keras_vqa.exporting.unicode import lower_and_compose
 from keras_vqa.text.tokens import REWRITES
 from keras_vqa.text.vocabulary import UNKNOWN_ID
 
@@ -13,25 +17,33 @@ Tensor = Any
 
 
 def lookup_table(names: Sequence[str]) -> Any:
-    """Names to their places. TensorFlow cannot compose accents, so both spellings are listed."""
-    ids = {unicodedata.normalize("NFD", name): at for at, name in enumerate(names)}
-    ids |= {name: at for at, name in enumerate(names)}
+    """Names to their places."""
     initializer = tf.lookup.KeyValueTensorInitializer(
-        list(ids), list(ids.values()), tf.string, tf.int32
+        list(names), list(range(len(names))), tf.string, tf.int32
     )
     return tf.lookup.StaticHashTable(initializer, UNKNOWN_ID)
 
 
 def tokenize(texts: Tensor, symbols: bool = False) -> Any:
-    """`(n,)` strings to a ragged tensor of words."""
-    texts = tf.strings.lower(texts, encoding="utf-8")
+    """`(n,)` strings to a ragged tensor of the words that `keras_vqa.text.tokenize` gives."""
+    texts = lower_and_compose(tf.convert_to_tensor(texts, tf.string))
     for pattern, replacement in REWRITES[symbols]:
-        texts = tf.strings.regex_replace(texts, pattern, replacement)
+        spelled_out = regex.sub(r"\\p\{\w+\}", lambda name: _ranges(name[0]), pattern)
+        texts = tf.strings.regex_replace(texts, spelled_out, replacement)
     return tf.strings.split(texts)
 
 
+@cache
+def _ranges(unicode_class: str) -> str:
+    """The characters of a class such as `\\p{L}`. RE2's own are of another version of Unicode."""
+    every_character = np.arange(sys.maxunicode + 1, dtype="<u4").tobytes()
+    runs = regex.finditer(f"{unicode_class}+", every_character.decode("utf-32-le", "surrogatepass"))
+    return "".join(rf"\x{{{run.start():x}}}-\x{{{run.end() - 1:x}}}" for run in runs)
+
+
 def is_blank(texts: Tensor) -> Tensor:
-    return tf.strings.regex_full_match(texts, r"[\s\p{Z}]*")
+    """Whether `str.strip` would leave nothing."""
+    return tf.strings.regex_full_match(texts, r"[\t-\r\x1c-\x1f\x85\p{Z}]*")
 
 
 def token_ids(texts: Tensor, table: Any, limit: int, symbols: bool = False) -> Tensor:

@@ -6,8 +6,8 @@ import h5py
 import numpy as np
 import pytest
 
-from keras_vqa import InputError, import_features
-from keras_vqa.features import importing
+from keras_vqa import FeatureStore, InputError, import_features
+from keras_vqa.features import check_features, importing
 from keras_vqa.files import unfinished
 from tests.support import close, normal
 
@@ -166,3 +166,42 @@ def test_two_processes_cannot_write_one_store(tmp_path):
     (tmp_path / "f.tsv").write_bytes(tsv(ROWS))
     with unfinished(tmp_path / "f.h5"), pytest.raises(InputError, match="Another process"):
         import_features(tmp_path / "f.tsv", tmp_path / "f.h5")
+
+
+def test_an_import_spares_its_source_and_other_files(tmp_path):
+    (tmp_path / "f.tsv").write_bytes(tsv(ROWS))
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="one of the inputs"):
+        import_features(tmp_path / "f.tsv", tmp_path / "f.tsv", overwrite=True)
+    with pytest.raises(InputError, match="overwrite=True"):
+        import_features(tmp_path / "f.tsv", tmp_path / "notes.txt")
+    check(import_features(tmp_path / "f.tsv", tmp_path / "notes.txt", overwrite=True))
+
+
+def detected(path, detector, count=20, shift=0.0, scale=1.0, **options):
+    """Import features whose channels each have a level that comes with the detector."""
+    random, source = np.random.default_rng(list(path.name.encode())), path.with_suffix(".hdf5")
+    levels = normal(128, seed=detector) + shift * random.normal(size=128)
+    with h5py.File(source, "w") as file:
+        values = levels + random.normal(size=(count, 1, 128)) + random.normal(size=(count, 9, 128))
+        file["features"], file["ids"] = scale * values.clip(0), np.arange(count)
+    return import_features(source, path, **options)
+
+
+def test_unnamed_features_of_another_detector_are_refused(tmp_path, capsys):
+    trained = detected(tmp_path / "trainval.h5", detector=1)
+
+    def said_of(store):
+        check_features(store, trained.encoder, trained.width, trained.signature(), model="run")
+        return capsys.readouterr().err
+
+    assert said_of(detected(tmp_path / "test.h5", detector=1)) == ""
+    assert said_of(detected(tmp_path / "one.h5", detector=1, count=1)) == ""
+    assert said_of(FeatureStore(tmp_path / "trainval.h5", tmp_path / "test.h5")) == ""
+    assert "another kind" in said_of(detected(tmp_path / "scans.h5", detector=1, shift=1.2))
+    for name, changes in (("other", {"detector": 2}), ("scaled", {"detector": 1, "scale": 9})):
+        with pytest.raises(InputError, match=r"run was trained on.*another detector.*'region'"):
+            said_of(detected(tmp_path / f"{name}.h5", **changes))
+    with pytest.raises(InputError, match="another detector"):
+        FeatureStore(tmp_path / "trainval.h5", tmp_path / "other.h5")
+    assert said_of(detected(tmp_path / "other.h5", detector=2, name="region")) == ""

@@ -1,11 +1,14 @@
+import os
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import h5py
 import numpy as np
 import pytest
 
 from keras_vqa import FeatureStore, InputError
 from keras_vqa.features import EncoderId, ImageFeatures, write_store
-from keras_vqa.photos.index import ImageIndex
-from tests.support import normal
+from tests.support import ROOT, normal
 
 ENCODER = EncoderId("test", 224, 7)
 
@@ -65,48 +68,68 @@ def test_foreign_cut_newer_and_mixed_files_are_refused(tmp_path):
             FeatureStore(tmp_path / f"{name}.h5")
 
 
-NAMES = [
-    "image3.jpg",
-    "a/cat.jpg",
-    "b/cat.jpg",
-    "dog.jpg",
-    "dog.PNG",
-    "x/COCO_val2014_000000000025.jpg",
-    "007.jpg",
-    "7.jpg",
-    "v1.2.jpg",
-]
-
-
-@pytest.mark.parametrize(
-    ("name", "position"),
-    [
-        ("image3", 0),
-        ("IMAGE3.png", 0),
-        (r"C:\photos\b\cat.jpg", 2),
-        ("./a/cat", 1),
-        ("dog.png", 4),
-        (25, 5),
-        ("007", 6),
-        (7, 7),
-        ("v1.2", 8),
-    ],
-)
-def test_an_image_is_found_by_stem_path_or_number(name, position):
-    assert ImageIndex(NAMES, "photos").position(name) == position
-
-
-def test_missing_and_ambiguous_images_are_listed_together():
-    with pytest.raises(InputError) as error:
-        ImageIndex(NAMES, "photos").positions(
-            ["cat.jpg", "dog", "c/cat.jpg", "3", "p/image3.jpg", "q/image3.jpg"]
-        )
-    lines = str(error.value).splitlines()
-    assert [line.split(":")[0].strip() for line in lines[1:]] == [
-        "cat.jpg",
-        "dog",
-        "c/cat.jpg",
-        "3",
-        "q/image3.jpg and p/image3.jpg",
+@pytest.mark.parametrize("layout", ["as written", "on Windows", "compressed"])
+def test_threads_read_what_h5py_reads(tmp_path, monkeypatch, layout):
+    wide = [
+        ImageFeatures(normal(n, 700), normal(n, 4), normal(700, seed=n)) for n in range(90, 150)
     ]
-    assert "a/cat.jpg, b/cat.jpg" in lines[1]
+    write_store(tmp_path / "a.h5", enumerate(wide), ENCODER).close()
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        regions, offsets = file["regions"][:], file["offsets"][:]
+        assert file["regions"].id.get_num_chunks() > 30
+        if layout == "compressed":
+            del file["regions"]
+            file.create_dataset("regions", data=regions, compression="lzf", chunks=(50, 700))
+    if layout == "on Windows":
+        monkeypatch.delattr(os, "preadv", raising=False)
+    with FeatureStore(tmp_path / "a.h5") as store, ThreadPoolExecutor(4) as pool:
+        read = list(pool.map(store.regions, range(60)))
+    assert [len(each) for each in read] == np.diff(offsets).tolist()
+    np.testing.assert_array_equal(np.vstack(read), regions)
+
+
+def test_a_store_opens_beside_h5py_pickles_and_closes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    written = write_store("a.h5", [("x", image(2))], ENCODER)
+    with h5py.File("a.h5") as file, FeatureStore("a.h5") as store:
+        monkeypatch.chdir(ROOT)
+        for each in (written, store, pickle.loads(pickle.dumps(store))):
+            np.testing.assert_array_equal(each["x"].regions, file["regions"])
+    with pytest.raises(ValueError, match="is closed"):
+        store["x"]
+    os.truncate(tmp_path / "a.h5", 100)
+    with pytest.raises(InputError, match="cut short"):
+        written["x"]
+
+
+def test_content_keys_need_no_pooled_vector_and_no_new_store(tmp_path):
+    def last_value(value):
+        regions = np.ones((3, 6))
+        regions[-1, -1] = value
+        return ImageFeatures(regions, np.zeros((3, 4)), np.zeros(6))
+
+    def keys():
+        with FeatureStore(tmp_path / "a.h5") as store:
+            return [store.content_key(name) for name in range(3)]
+
+    write_store(tmp_path / "a.h5", enumerate(map(last_value, (2, 3, 2))), ENCODER)
+    stored = first, other, copy = keys()
+    assert first == copy != other
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        del file["content_keys"]
+    assert keys() == stored
+
+
+def test_a_released_store_keeps_its_rule_and_its_fingerprint():
+    store = FeatureStore(ROOT / "tests" / "format_1" / "features.h5")
+    assert store.encoder.decoding == 1
+    assert store.fingerprint(store.index.names)[:16] == "811edfbc78ba1501"
+
+
+def test_a_store_replaces_only_its_own_kind(tmp_path):
+    write_store(tmp_path / "a.h5", [("x", image(2))], EncoderId("mine"))
+    write_store(tmp_path / "a.h5", [("y", image(2))], EncoderId("mine"))
+    with pytest.raises(InputError, match="overwrite=True"):
+        write_store(tmp_path / "a.h5", [("z", image(2))], ENCODER)
+    assert "y" in FeatureStore(tmp_path / "a.h5")
+    assert "z" in write_store(tmp_path / "a.h5", [("z", image(2))], ENCODER, overwrite=True)

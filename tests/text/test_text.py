@@ -1,4 +1,8 @@
+import gzip
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import keras_vqa
 from keras_vqa import InputError, Vocabulary
@@ -19,6 +23,40 @@ from keras_vqa.text import part_of_speech_tags, read_glove, tokenize
 )
 def test_questions_in_any_script_keep_their_words(text, words):
     assert tokenize(text) == words.split()
+
+
+@pytest.mark.parametrize(
+    "questions",
+    [
+        ["Is it >5?", "Is it <5?", "Is it 5?", "Is it -5?", "Is it +5?", "Is it .5?", "Is it 5%?"],
+        ["Is it C+?", "Is it C-?", "Is it C?", "Is it C++?", "Is it C#?"],
+        ["5-3", "5+3", "5/3", "5*3", "5.3", "5:3", "5 3", "5=3", "5!=3", "5'3"],
+        ["$5", "€5", "5°", "温度は-5度", "温度は5度", "👍", "👎"],
+    ],
+)
+def test_symbols_tell_questions_apart(questions):
+    assert len({tuple(tokenize(text, symbols=True)) for text in questions}) == len(questions)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Is the T-shirt a 3-year-old's?", "is the t shirt a 3 year old s"),
+        (
+            "¿Is it “COVID-19”, a-b-c-d (or_not)... in 2020.",
+            "is it covid 19 a b c d or not in 2020",
+        ),
+        ("Is it −5.5, or –2？", "is it - 5 . 5 or - 2"),
+        ("❤️ or ❤ — which!", "❤ or ❤ which"),
+    ],
+)
+def test_punctuation_and_hyphens_in_words_make_no_difference(text, words):
+    assert tokenize(text, symbols=True) == words.split()
+
+
+@given(st.text("aZ5 ?!.,'\"-"), st.booleans())
+def test_plain_text_takes_a_short_cut_to_the_same_words(text, symbols):
+    assert tokenize(f"{text} é", symbols) == [*tokenize(text, symbols), "é"]
 
 
 def test_answer_classes_take_their_most_common_spelling():
@@ -69,3 +107,12 @@ def test_glove_with_odd_tokens(tmp_path):
     }
     with pytest.raises(InputError, match="line 10"):
         read_glove(tmp_path / "glove.txt", ["bad"])
+
+
+def test_glove_is_unzipped_by_content(tmp_path):
+    content = gzip.compress(b"the 1 2\nat 3 4\n")
+    (tmp_path / "glove.txt").write_bytes(content)
+    assert read_glove(tmp_path / "glove.txt", ["at"])["at"].tolist() == [3, 4]
+    (tmp_path / "glove.txt").write_bytes(content[:-9])
+    with pytest.raises(InputError, match="cut short"):
+        read_glove(tmp_path / "glove.txt", ["at"])

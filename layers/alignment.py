@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import keras
 from keras import ops
 
 from keras_vqa.layers.common import (
     ConfiguredLayer,
     Shape,
     Tensor,
+    constructor_config,
     masked_softmax,
     project,
     serializable,
@@ -20,22 +22,23 @@ _TINY = 1e-20
 
 
 @serializable
-class FixedProjection(ConfiguredLayer):
-    """A product with a matrix that is assigned, never trained. It starts as zeros."""
+class FixedProjection(keras.layers.Dense):
+    """A frozen `Dense` without a bias, whose kernel starts as zeros and is then assigned.
+
+    >>> layer = FixedProjection(3)
+    >>> layer(keras.Input((8,))).shape, layer.trainable_weights
+    ((None, 3), [])
+    """
 
     def __init__(self, units: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.units = units
-
-    def build(self, input_shape: Shape) -> None:
-        shape = (input_shape[-1], self.units)
-        self.kernel = self.add_weight(shape, "zeros", trainable=False, name="kernel")
+        frozen = kwargs | {"trainable": False}
+        super().__init__(units, use_bias=False, kernel_initializer="zeros", **frozen)
 
     def call(self, inputs: Tensor) -> Tensor:
         return project(inputs, self.kernel)
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (*input_shape[:-1], self.units)
+    def get_config(self) -> dict[str, Any]:
+        return constructor_config(self)
 
 
 @serializable

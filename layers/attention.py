@@ -40,6 +40,11 @@ class TopDownAttention(ConfiguredLayer):
         region_mask: Shaped like `regions` without its last axis; true for real regions.
         image_index: As for a `Fusion`.
         values: What is averaged, if not `regions`.
+
+    >>> attention = TopDownAttention(MutanFusion(8), glimpses=2)
+    >>> seen, weights = attention(keras.Input((36, 32)), keras.Input((16,)))
+    >>> seen.shape, weights.shape
+    ((None, 64), (None, 36, 2))
     """
 
     def __init__(
@@ -62,7 +67,9 @@ class TopDownAttention(ConfiguredLayer):
         if not self.fusion.built:
             self.fusion.build(regions_shape, question_shape)
         shape = (None, self.fusion.units)
-        self.fused_dropout = self.child(CoherentDropout, "dropout", shape, self.dropout, self.seed)
+        self.fused_dropout = self.child(
+            CoherentDropout, "dropout", shape, rate=self.dropout, seed=self.seed
+        )
         if self.hidden_units:
             self.hidden = self.child(Projection, "hidden", shape, self.hidden_units, "relu")
             shape = (None, self.hidden_units)

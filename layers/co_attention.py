@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import keras
 from keras import ops
 
 from keras_vqa.layers.attention import pool_regions
@@ -16,6 +15,7 @@ from keras_vqa.layers.common import (
     serializable,
 )
 from keras_vqa.layers.dense import Projection
+from keras_vqa.layers.embedding import DenseGradientEmbedding
 from keras_vqa.layers.packs import join_lanes, one_hot, take_rows, weighted_mean, word_membership
 
 
@@ -39,6 +39,10 @@ class ParallelCoAttention(ConfiguredLayer):
     Call arguments:
         region_mask, word_mask: True for real regions and words.
         image_index, question_index: For packs.
+
+    >>> outputs = ParallelCoAttention(8)(keras.Input((36, 32)), keras.Input((14, 16)))
+    >>> [output.shape for output in outputs]
+    [(None, 32), (None, 16), (None, 36), (None, 14)]
     """
 
     def __init__(self, units: int, attention_penalty: float = 0.0, **kwargs: Any) -> None:
@@ -135,6 +139,10 @@ class PartOfSpeechLayer(ConfiguredLayer):
         units: Output width.
         num_tags: One more than the highest tag id.
         tag_width: Width of the tag embeddings.
+
+    >>> words, tags = keras.Input((14, 16)), keras.Input((14,), dtype="int32")
+    >>> PartOfSpeechLayer(8, num_tags=40)(words, tags).shape
+    (None, 8)
     """
 
     def __init__(self, units: int, num_tags: int, tag_width: int = 150, **kwargs: Any) -> None:
@@ -143,7 +151,7 @@ class PartOfSpeechLayer(ConfiguredLayer):
 
     def build(self, words_shape: Shape) -> None:
         self.tag_embedding = self.child(
-            keras.layers.Embedding, "tags", (None,), self.num_tags, self.tag_width, dtype="float32"
+            DenseGradientEmbedding, "tags", (None,), self.num_tags, self.tag_width, dtype="float32"
         )
         shape = (None, words_shape[-1] + self.tag_width)
         self.dense = self.child(Projection, "dense", shape, self.units, dtype="float32")

@@ -12,13 +12,18 @@ Shape = tuple[Any, ...]
 serializable = keras.saving.register_keras_serializable(package="keras_vqa")
 
 
+def constructor_config(layer: keras.layers.Layer) -> dict[str, Any]:
+    """The config of a layer that keeps its constructor's arguments under their own names."""
+    parameters = inspect.signature(type(layer).__init__).parameters
+    names = [name for name in parameters if name not in ("self", "kwargs")]
+    return keras.layers.Layer.get_config(layer) | {name: getattr(layer, name) for name in names}
+
+
 class ConfiguredLayer(keras.layers.Layer):
-    """A layer whose config is its constructor's arguments, kept under their own names."""
+    """A layer whose config is its constructor's arguments."""
 
     def get_config(self) -> dict[str, Any]:
-        parameters = inspect.signature(type(self).__init__).parameters
-        names = [name for name in parameters if name not in ("self", "kwargs")]
-        return super().get_config() | {name: getattr(self, name) for name in names}
+        return constructor_config(self)
 
     def child(self, kind: type, name: str, input_shape: Shape, *args: Any, **kwargs: Any) -> Any:
         """A built sublayer that follows this layer's precision."""

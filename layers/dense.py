@@ -19,7 +19,17 @@ from keras_vqa.layers.dropout import CoherentDropout, site_seed
 
 @serializable
 class Projection(ConfiguredLayer):
-    """A dense layer over the last axis that runs as one matrix product at any rank."""
+    """A dense layer over the last axis that runs as one matrix product at any rank.
+
+    Args:
+        units: Output width.
+        activation: The name of a Keras activation, if any.
+        use_bias: Whether a bias is added.
+        initial_bias: Where the bias starts.
+
+    >>> Projection(8, "tanh")(keras.Input((36, 16))).shape
+    (None, 36, 8)
+    """
 
     def __init__(
         self,
@@ -60,6 +70,10 @@ class WeightNormDense(Projection):
     """A dense layer whose matrix is `gain * kernel / |kernel|`, with one gain for all of it.
 
     Salimans and Kingma (2016), with the Frobenius norm, as bottom-up attention models use it.
+    Its arguments are `Projection`'s.
+
+    >>> WeightNormDense(8, "relu")(keras.Input((16,))).shape
+    (None, 8)
     """
 
     def build(self, input_shape: Shape) -> None:
@@ -101,8 +115,8 @@ class GatedProjection(ConfiguredLayer):
                 CoherentDropout,
                 f"dropout_{site}",
                 input_shape,
-                self.branch_dropout,
-                site_seed(self.seed, site),
+                rate=self.branch_dropout,
+                seed=site_seed(self.seed, site),
             )
             for site in range(2)
         ]
@@ -128,6 +142,9 @@ class GatedTanh(GatedProjection):
         branch_dropout: Rate of a separate mask before each half: the paper's baseline.
         seed: Seeds those masks.
         use_bias: Whether `b` and `b'` exist.
+
+    >>> GatedTanh(8)(CoherentDropout(0.5)(keras.Input((16,)))).shape
+    (None, 8)
     """
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
@@ -138,6 +155,7 @@ class GatedTanh(GatedProjection):
 
 
 def gate(value: Tensor, opening: Tensor) -> Tensor:
+    """A gated tanh, from its two linear halves."""
     return ops.tanh(value) * ops.sigmoid(opening)
 
 
@@ -147,6 +165,9 @@ class CandidateDense(ConfiguredLayer):
 
     Its input is `[candidates, *contexts]`, shaped `(..., choices, width)` and `(..., width)`.
     It returns `(..., choices, units)`.
+
+    >>> CandidateDense(8, "relu")([keras.Input((4, 16)), keras.Input((32,))]).shape
+    (None, 4, 8)
     """
 
     def __init__(self, units: int, activation: str | None = None, **kwargs: Any) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_vqa.layers.common import ConfiguredLayer, Shape, Tensor, serializable
@@ -21,6 +22,11 @@ class CoherentDropout(ConfiguredLayer):
         rate: Share of units dropped in training.
         seed: Names the sequence of masks. Without one, the layer shares with no other.
         shared_axis: An axis along which the mask repeats, if any.
+
+    >>> ones = ops.ones((2, 64))
+    >>> left, right = (CoherentDropout(0.5, seed=1)(ones, training=True) for _ in range(2))
+    >>> bool(ops.all(left == right))
+    True
     """
 
     def __init__(
@@ -43,10 +49,10 @@ class CoherentDropout(ConfiguredLayer):
         # A random key for each row and each column, hashed together, is several times
         # cheaper than a random number for each unit.
         rows, columns = (
-            keras.random.randint(part, 0, 2**31 - 1, seed=self.seed_generator)
+            ops.cast(keras.random.randint(part, 0, 2**31 - 1, seed=self.seed_generator), "uint32")
             for part in ((*shape[:-1], 1), (shape[-1],))
         )
-        keep = _mix(ops.bitwise_xor(rows, columns)) >= int(self.rate * 2**32) - 2**31
+        keep = _mix(ops.bitwise_xor(rows, columns)) >= np.uint32(int(self.rate * 2**32))
         return ops.where(keep, inputs * (1 / (1 - self.rate)), ops.zeros_like(inputs))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -60,11 +66,13 @@ class CoherentDropout(ConfiguredLayer):
 
 
 def _mix(bits: Tensor) -> Tensor:
-    """Scramble int32 values, with the multipliers of MurmurHash3's finaliser."""
+    """Scramble values with the multipliers of MurmurHash3's finaliser.
+
+    They are unsigned, because TensorFlow does int32 arithmetic on the host, also beside a GPU.
+    """
     for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
-        high = ops.bitwise_and(ops.right_shift(bits, shift), 2 ** (32 - shift) - 1)
-        bits = ops.bitwise_xor(bits, high) * (multiplier - 2**32)
-    return bits
+        bits = ops.bitwise_xor(bits, ops.right_shift(bits, shift)) * np.uint32(multiplier)
+    return bits + np.uint32(2**31)  # Saved runs go on with the masks of this offset.
 
 
 def site_seed(seed: int | None, site: int) -> int | None:

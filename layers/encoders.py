@@ -29,14 +29,19 @@ class MultiPathEncoder(ConfiguredLayer):
         units: Width of each path. If the input's differs, the first residual is projected.
         depth: Layers in each path.
         num_paths: Paths, which share no weights.
-        structure: From Fig. 4, with R a recurrent layer and D a mask: `"ssg"` is `R(x)`, `"srg"`
-            is `R(x) + x`, `"srgd"` is `R(D1 x) + D2 x` and `"srgcd"` is `R(D x) + D x`.
+        structure: From Fig. 4, with R a recurrent layer and D a dropout mask:
+            `"ssg"`, straight stacked GRUs, is `R(x)`;
+            `"srg"`, stacked residual GRUs, is `R(x) + x`;
+            `"srgd"`, the same with dropout, is `R(D1 x) + D2 x`;
+            `"srgcd"`, the same with coherent dropout, is `R(D x) + D x`.
         dropout: Rate of those masks.
         cell: `"gru"` or `"lstm"`.
         split_inputs: Whether the input's width is `num_paths` equal parts, one for each path,
             as with an embedding for each path. Otherwise every path reads all of it.
         return_sequences: Whether to return every step.
         seed: Seeds the masks.
+        first_shortcut: Whether the first layer has a shortcut too, which carries the words
+            themselves to the output. Without it, every structure starts with a plain layer.
 
     Call arguments:
         resets: `(..., time)`, true where the state starts afresh, so that one row can hold
@@ -44,6 +49,10 @@ class MultiPathEncoder(ConfiguredLayer):
         previous: For `(packs, lanes, time, width)` inputs that form a tree, in place of a mask
             and resets: `lane * time + step` of the word that each word follows, or -1.
         closing_steps: No word follows one in so many last steps, which saves their products.
+
+    >>> words = keras.Input((None, 16))
+    >>> MultiPathEncoder(16, depth=3, num_paths=4)(words).shape
+    (None, 64)
     """
 
     def __init__(
@@ -57,6 +66,7 @@ class MultiPathEncoder(ConfiguredLayer):
         split_inputs: bool = False,
         return_sequences: bool = False,
         seed: int | None = None,
+        first_shortcut: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -66,6 +76,7 @@ class MultiPathEncoder(ConfiguredLayer):
         self.units, self.depth, self.num_paths = units, depth, num_paths
         self.structure, self.dropout, self.cell, self.seed = structure, dropout, cell, seed
         self.split_inputs, self.return_sequences = split_inputs, return_sequences
+        self.first_shortcut = first_shortcut
         self.supports_masking = True
 
     def build(self, inputs_shape: Shape) -> None:
@@ -80,18 +91,24 @@ class MultiPathEncoder(ConfiguredLayer):
                 ParallelRecurrence,
                 f"level_{level}",
                 (None, None, None, self.units if level else width),
-                *(self.units, self.num_paths, self.cell),
+                units=self.units,
+                num_paths=self.num_paths,
+                cell=self.cell,
             )
             for level in range(self.depth)
         ]
         self.dropouts = [
             self.child(
-                CoherentDropout, f"dropout_{site}", (), self.dropout, site_seed(self.seed, site)
+                CoherentDropout,
+                f"dropout_{site}",
+                (),
+                rate=self.dropout,
+                seed=site_seed(self.seed, site),
             )
             for site in range(self.depth * _MASKS_PER_LAYER[self.structure])
         ]
         self.shortcut_kernel = None
-        if self.structure != "ssg" and width != self.units:
+        if self._has_shortcut(0) and width != self.units:
             shape = (self.num_paths, width, self.units)
             self.shortcut_kernel = path_kernel(self, "shortcut_kernel", shape)
 
@@ -125,7 +142,7 @@ class MultiPathEncoder(ConfiguredLayer):
             x = recurrence(x, previous, closing_steps=closing_steps)
             if level == 0 and self.shortcut_kernel is not None:
                 shortcut = project_paths(shortcut, self.shortcut_kernel)
-            if self.structure != "ssg":
+            if self._has_shortcut(level):
                 x = x + shortcut
         x = ops.reshape(ops.transpose(x, (2, 1, 0, 3)), (-1, time, self.num_paths * self.units))
         if self.return_sequences:
@@ -134,6 +151,9 @@ class MultiPathEncoder(ConfiguredLayer):
         still_to_come = ops.flip(ops.cumsum(ops.flip(real, 1), 1), 1)
         is_last = ops.cast(ops.equal(real * still_to_come, 1), x.dtype)
         return ops.reshape(ops.sum(x * is_last[..., None], axis=1), (*leading, x.shape[-1]))
+
+    def _has_shortcut(self, level: int) -> bool:
+        return self.structure != "ssg" and (level > 0 or self.first_shortcut)
 
     def _branches(self, x: Tensor, level: int, training: bool) -> tuple[Tensor, Tensor]:
         """What the recurrent layer reads, and what its shortcut carries."""
@@ -172,6 +192,10 @@ class ResidualGRUStack(MultiPathEncoder):
 
     Reads `(batch, time, width)` with an optional Keras mask and returns the last real step,
     `units` wide.
+
+    >>> words = keras.Input((None, 16))
+    >>> ResidualGRUStack(16, depth=3, first_shortcut=False)(words).shape
+    (None, 16)
     """
 
     def __init__(
@@ -183,8 +207,18 @@ class ResidualGRUStack(MultiPathEncoder):
         cell: str = "gru",
         return_sequences: bool = False,
         seed: int | None = None,
+        first_shortcut: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(
-            units, depth, 1, structure, dropout, cell, False, return_sequences, seed, **kwargs
+            units,
+            depth,
+            num_paths=1,
+            structure=structure,
+            dropout=dropout,
+            cell=cell,
+            return_sequences=return_sequences,
+            seed=seed,
+            first_shortcut=first_shortcut,
+            **kwargs,
         )

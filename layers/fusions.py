@@ -16,6 +16,8 @@ from keras_vqa.layers.dense import GatedProjection, GatedTanh, Projection, Weigh
 from keras_vqa.layers.dropout import site_seed
 from keras_vqa.layers.packs import take_rows
 
+_BUCKETS = "buckets"
+
 
 class Fusion(ConfiguredLayer):
     """`fusion(vision, question, image_index=None)`, giving `units` features.
@@ -30,6 +32,15 @@ class Fusion(ConfiguredLayer):
 
     Each side is prepared alone, so an image is prepared once for all its questions and a
     question once for all regions. A subclass writes `make_side` and `combine`.
+
+    >>> class SumFusion(Fusion):
+    ...     def make_side(self, name, input_shape):
+    ...         return self.child(Projection, name, input_shape, self.units)
+    ...
+    ...     def combine(self, vision, question):
+    ...         return vision + question
+    >>> SumFusion(8)(keras.Input((36, 32)), keras.Input((16,))).shape
+    (None, 36, 8)
     """
 
     def __init__(self, units: int, **kwargs: Any) -> None:
@@ -85,7 +96,9 @@ class _GatedFusion(Fusion):
     def make_side(self, name: str, input_shape: Shape) -> keras.layers.Layer:
         rate = self.vision_branch_dropout if name == "vision" else self.question_branch_dropout
         seed = site_seed(self.seed, name == "vision")
-        return self.child(self.side_type, name, input_shape, self.units, rate, seed)
+        return self.child(
+            self.side_type, name, input_shape, self.units, branch_dropout=rate, seed=seed
+        )
 
 
 @serializable
@@ -93,6 +106,9 @@ class ConcatFusion(_GatedFusion):
     """A gated tanh of `[vision; question]`, computed as a sum of the two parts' projections.
 
     The dropout arguments are `GatedTanh`'s `branch_dropout` for each part.
+
+    >>> ConcatFusion(8)(keras.Input((32,)), keras.Input((16,))).shape
+    (None, 8)
     """
 
     side_type = GatedProjection
@@ -103,7 +119,11 @@ class ConcatFusion(_GatedFusion):
 
 @serializable
 class GatedProductFusion(_GatedFusion):
-    """`GatedTanh(vision) * GatedTanh(question)`, with `ConcatFusion`'s arguments."""
+    """`GatedTanh(vision) * GatedTanh(question)`, with `ConcatFusion`'s arguments.
+
+    >>> GatedProductFusion(8)(keras.Input((32,)), keras.Input((16,))).shape
+    (None, 8)
+    """
 
     side_type = GatedTanh
 
@@ -113,7 +133,11 @@ class GatedProductFusion(_GatedFusion):
 
 @serializable
 class ReluProductFusion(Fusion):
-    """`R(vision) * R(question)`, where R is a `WeightNormDense` layer with ReLU."""
+    """`R(vision) * R(question)`, where R is a `WeightNormDense` layer with ReLU.
+
+    >>> ReluProductFusion(8)(keras.Input((32,)), keras.Input((16,))).shape
+    (None, 8)
+    """
 
     def make_side(self, name: str, input_shape: Shape) -> keras.layers.Layer:
         return self.child(WeightNormDense, name, input_shape, self.units, "relu")
@@ -129,6 +153,9 @@ class MutanFusion(Fusion):
     Args:
         units: Output width.
         rank: Number of terms in the sum.
+
+    >>> MutanFusion(8, rank=5)(keras.Input((32,)), keras.Input((16,))).shape
+    (None, 8)
     """
 
     def __init__(self, units: int, rank: int = 5, **kwargs: Any) -> None:
@@ -167,7 +194,7 @@ class CountSketch(ConfiguredLayer):
             return ops.floor(keras.initializers.RandomUniform(0, count)(input_shape[-1:])) % count
 
         # Float buckets are exact below 2**24, and TensorFlow keeps int32 variables off a GPU.
-        self.buckets = fixed("buckets", draw(self.units), "float32")
+        self.buckets = fixed(_BUCKETS, draw(self.units), "float32")
         self.signs = fixed("signs", 2 * draw(2) - 1, "float32")
 
     def call(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -184,6 +211,9 @@ class CompactBilinearFusion(Fusion):
     Args:
         units: Size of the sketch of the outer product.
         normalize: Whether a signed square root and unit length follow, as in the paper.
+
+    >>> CompactBilinearFusion(64)(keras.Input((32,)), keras.Input((16,))).shape
+    (None, 64)
     """
 
     def __init__(self, units: int, normalize: bool = True, **kwargs: Any) -> None:
@@ -200,3 +230,15 @@ class CompactBilinearFusion(Fusion):
             pooled = pooled * ops.rsqrt(ops.abs(pooled) + 1e-6)
             pooled = pooled * ops.rsqrt(ops.sum(pooled * pooled, -1, keepdims=True) + 1e-6)
         return ops.cast(pooled, self.compute_dtype)
+
+
+def suits_xla(model: keras.Model) -> bool:
+    """Whether to give a model `jit_compile=True`.
+
+    Only a `CompactBilinearFusion` on TensorFlow without a GPU rules it out: there, two FFTs at
+    once can deadlock the threads of XLA.
+    """
+    has_sketch = any(weight.name == _BUCKETS for weight in model.weights)  # At any depth.
+    if not has_sketch or keras.backend.backend() != "tensorflow":
+        return True
+    return bool(keras.distribution.list_devices("gpu"))

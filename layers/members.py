@@ -11,42 +11,47 @@ from keras_vqa.layers.common import (
     Tensor,
     check_option,
     check_positive,
+    constructor_config,
     serializable,
 )
 
 
 @serializable
-class MemberDense(ConfiguredLayer):
+class MemberDense(keras.layers.EinsumDense):
     """A dense layer for each member: `(..., members, width)` to `(..., members, units)`.
 
     Args:
         units: Output width.
         initial_scale: Multiplies the starting weights. A small one starts the layer almost silent.
         initial_bias: Where the bias starts.
+
+    >>> MemberDense(8)(keras.Input((4, 16))).shape
+    (None, 4, 8)
     """
 
     def __init__(
         self, units: int, initial_scale: float = 1.0, initial_bias: float = 0.0, **kwargs: Any
     ) -> None:
-        super().__init__(**kwargs)
         check_positive(units=units)
+        super().__init__(
+            "...mw,mwu->...mu",
+            output_shape=(None, units),
+            bias_axes="mu",
+            kernel_initializer="zeros",  # Until the width is known.
+            bias_initializer=keras.initializers.Constant(initial_bias),
+            **kwargs,
+        )
         self.units, self.initial_scale, self.initial_bias = units, initial_scale, initial_bias
 
     def build(self, input_shape: Shape) -> None:
         members, width = input_shape[-2:]
         limit = self.initial_scale * width**-0.5
-        start = keras.initializers.RandomUniform(-limit, limit)
-        self.kernel = self.add_weight((members, width, self.units), start, name="kernel")
-        start = keras.initializers.Constant(self.initial_bias)
-        self.bias = self.add_weight((members, self.units), start, name="bias")
+        self.partial_output_shape = (members, self.units)
+        self.kernel_initializer = keras.initializers.RandomUniform(-limit, limit)
+        super().build(input_shape)
 
-    def call(self, inputs: Tensor) -> Tensor:
-        rows = ops.swapaxes(ops.reshape(inputs, (-1, *self.kernel.shape[:2])), 0, 1)
-        outputs = ops.swapaxes(ops.matmul(rows, self.kernel), 0, 1) + self.bias
-        return ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units))
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (*input_shape[:-1], self.units)
+    def get_config(self) -> dict[str, Any]:
+        return constructor_config(self)
 
 
 @serializable
@@ -61,6 +66,10 @@ class AverageMembers(ConfiguredLayer):
 
     Call arguments:
         image_index: `(...)`; -1 where a slot holds no question.
+
+    >>> logits, image_index = keras.Input((4, 10)), keras.Input((), dtype="int32")
+    >>> AverageMembers("softmax")(logits, image_index).shape
+    (None, 10)
     """
 
     def __init__(self, loss: str, **kwargs: Any) -> None:

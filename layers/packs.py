@@ -13,7 +13,10 @@ from keras_vqa.layers.common import ConfiguredLayer, Shape, Tensor, check_option
 
 
 def one_hot(index: Tensor, size: Any, dtype: str) -> Tensor:
-    return ops.cast(ops.equal(index[..., None], ops.arange(size, dtype="int32")), dtype)
+    """`(...)` places to `(..., size)`; -1 gives zeros."""
+    # Compared as floats, since TensorFlow compares int32 on the host, also beside a GPU.
+    places = ops.cast(ops.arange(size, dtype="int32"), "float32")
+    return ops.cast(ops.equal(ops.cast(index, "float32")[..., None], places), dtype)
 
 
 def take_rows(rows: Tensor, index: Tensor | None) -> Tensor:
@@ -46,7 +49,11 @@ def weighted_mean(weights: Tensor, values: Tensor) -> Tensor:
 
 @serializable
 class QuestionStarts(ConfiguredLayer):
-    """Marks each question's first word in `question_index`: where a recurrence resets."""
+    """Marks each question's first word in `question_index`: where a recurrence resets.
+
+    >>> ops.convert_to_numpy(QuestionStarts()(ops.array([[[0, 0, 1, 1]]]))).tolist()
+    [[[True, False, True, False]]]
+    """
 
     def call(self, question_index: Tensor) -> Tensor:
         before = ops.pad(question_index[..., :-1], ((0, 0), (0, 0), (1, 0)), constant_values=-1)
@@ -59,13 +66,18 @@ class PoolWords(ConfiguredLayer):
 
     Args:
         how: `"last"` takes its last word, `"mean"` averages its words, `"total"` adds them,
-            and `"sum"` divides that by the square root of their number.
+            and `"sqrtn"` divides that total by the square root of their number.
+
+    >>> words, owners = ops.array([[[[1.0], [3.0], [8.0]]]]), ops.array([[[0, 0, 1]]])
+    >>> pooled = PoolWords("mean")(words, question_index=owners, image_index=ops.array([[0, 0]]))
+    >>> ops.convert_to_numpy(pooled).tolist()
+    [[[2.0], [8.0]]]
     """
 
     def __init__(self, how: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        check_option("how", how, ("last", "mean", "sum", "total"))
-        self.how = how
+        self.how = "sqrtn" if how == "sum" else how  # Its name in settings and in saved models.
+        check_option("how", self.how, ("last", "mean", "total", "sqrtn"))
 
     def call(self, words: Tensor, question_index: Tensor, image_index: Tensor) -> Tensor:
         if self.how == "last":
@@ -75,9 +87,9 @@ class PoolWords(ConfiguredLayer):
         if self.how == "total":
             return ops.matmul(membership, join_lanes(words))
         mean = weighted_mean(membership, join_lanes(words))
-        return (
-            mean * ops.sqrt(ops.sum(membership, -1, keepdims=True)) if self.how == "sum" else mean
-        )
+        if self.how == "sqrtn":
+            return mean * ops.sqrt(ops.sum(membership, -1, keepdims=True))
+        return mean
 
     def compute_output_shape(self, words_shape: Shape, image_index_shape: Shape) -> Shape:
         return (*image_index_shape, words_shape[-1])
@@ -85,7 +97,11 @@ class PoolWords(ConfiguredLayer):
 
 @serializable
 class MaskedMean(ConfiguredLayer):
-    """The mean of `(..., n, width)` values over the places where `(..., n)` `keep` is not zero."""
+    """The mean of `(..., n, width)` values over the places where `(..., n)` `keep` is not zero.
+
+    >>> float(MaskedMean()(ops.array([[1.0], [3.0], [9.0]]), ops.array([7, 2, 0]))[0])
+    2.0
+    """
 
     def call(self, values: Tensor, keep: Tensor) -> Tensor:
         weights = ops.cast(ops.cast(keep, "bool"), self.compute_dtype)[..., None]

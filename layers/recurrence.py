@@ -83,11 +83,15 @@ CELLS: dict[str, Any] = {"gru": _GRU, "lstm": _LSTM}
 
 
 class _Table:
-    """Rows of a flat `(paths, time, batch)` table, where each path begins with a step of zeros."""
+    """Rows of a flat `(paths, time, batch)` table, where each path begins with a step of zeros.
+
+    Tables are float32 at any precision: TensorFlow cannot scatter half floats on a GPU, and a
+    shared word's gradient is a long sum.
+    """
 
     def __init__(self, driven: Tensor, previous: Tensor) -> None:
         _, self.time, self._batch, _ = ops.shape(driven)
-        self._paths, self._dtype = driven.shape[0], driven.dtype
+        self._paths = driven.shape[0]
         self._length = (self.time + 1) * self._batch
         self._first = ops.arange(self._paths, dtype="int32")[:, None] * self._length + self._batch
         self._previous = previous
@@ -99,7 +103,7 @@ class _Table:
         return self._first + self._previous[time]  # -1 lands in the step of zeros.
 
     def zeros(self, width: int) -> Tensor:
-        return ops.zeros((self._paths * self._length, width), self._dtype)
+        return ops.zeros((self._paths * self._length, width), "float32")
 
     def steps(self, table: Tensor, stop: Any, start: int = 0) -> Tensor:
         """Some steps of a table, as `(paths, steps * batch, width)`."""
@@ -125,6 +129,8 @@ def _run(
     follows those of the last `closing` steps, so they need no product.
     """
     _, units, gated = kernel.shape
+    narrow = partial(ops.cast, dtype=driven.dtype)  # Products run at the layer's precision.
+    widen = partial(ops.cast, dtype="float32")
 
     @ops.custom_gradient
     def run(driven: Tensor, kernel: Tensor, bias: Tensor, previous: Tensor) -> Any:
@@ -134,8 +140,8 @@ def _run(
         def arguments(time: Tensor, products: Tensor, states: list[Tensor]) -> Any:
             before = table.before(time)
             return (
-                driven[:, time],
-                _read(products, before) + bias,
+                widen(driven[:, time]),
+                _read(products, before) + widen(bias),
                 [_read(s, before) for s in states],
             )
 
@@ -143,24 +149,24 @@ def _run(
             (products, *states), here = tables, table.at(time)
             new = cell.forward(*arguments(time, products, states))
             if is_followed:
-                products = _write(products, here, ops.matmul(new[0], kernel))
+                products = _write(products, here, widen(ops.matmul(narrow(new[0]), kernel)))
             return [products, *(_write(s, here, n) for s, n in zip(states, new, strict=True))]
 
         tables = [table.zeros(width) for width in (gated, *[units] * cell.states)]
         tables = ops.fori_loop(0, followed, partial(advance, True), tables)
         products, *states = ops.fori_loop(followed, table.time, partial(advance, False), tables)
 
-        def gradient(*args: Any, upstream: Tensor = None) -> Any:
-            upstream = args[0] if upstream is None else upstream  # Torch passes it by name.
+        def gradient(upstream: Tensor) -> Any:
             transposed = ops.swapaxes(kernel, 1, 2)
 
             def retreat(is_followed: bool, back: Tensor, tables: list[Tensor]) -> list[Tensor]:
                 time = table.time - 1 - back
                 (d_driven, d_products, *d_states), here = tables, table.at(time)
                 total = [_read(d, here) for d in d_states]
-                total[0] = total[0] + upstream[:, time]
+                total[0] = total[0] + widen(upstream[:, time])
                 if is_followed:
-                    total[0] = total[0] + ops.matmul(_read(d_products, here), transposed)
+                    from_followers = ops.matmul(narrow(_read(d_products, here)), transposed)
+                    total[0] = total[0] + widen(from_followers)
                 d_now, d_product, d_state = cell.backward(*arguments(time, products, states), total)
                 earlier = zip((d_products, *d_states), (d_product, *d_state), strict=True)
                 return [
@@ -173,15 +179,15 @@ def _run(
             d_driven, d_products, *_ = ops.fori_loop(
                 closing, table.time, partial(retreat, True), tables
             )
-            factors = (table.steps(x, followed) for x in (states[0], d_products))
+            factors = (narrow(table.steps(x, followed)) for x in (states[0], d_products))
             return (
-                ops.reshape(table.steps(d_driven, table.time), ops.shape(driven)),
+                ops.reshape(narrow(table.steps(d_driven, table.time)), ops.shape(driven)),
                 ops.einsum("pnu,png->pug", *factors),
-                ops.sum(table.steps(d_products, table.time, -1), axis=1, keepdims=True),
+                narrow(ops.sum(table.steps(d_products, table.time, -1), axis=1, keepdims=True)),
                 ops.zeros_like(previous),
             )
 
-        outputs = table.steps(states[0], table.time)
+        outputs = narrow(table.steps(states[0], table.time))
         return ops.reshape(outputs, (*ops.shape(driven)[:3], units)), gradient
 
     # A product, since TensorFlow would hand a bare variable to the custom gradient.
@@ -214,8 +220,14 @@ class ParallelRecurrence(ConfiguredLayer):
 
     def call(self, inputs: Tensor, previous: Tensor, closing_steps: int = 1) -> Tensor:
         driven = project_paths(inputs, self.kernel) + self.bias[:, None]
-        weights = self.recurrent_kernel, self.recurrent_bias
-        return _run(CELLS[self.cell], driven, *weights, previous, closing_steps)
+        return _run(
+            CELLS[self.cell],
+            driven,
+            kernel=self.recurrent_kernel,
+            bias=self.recurrent_bias,
+            previous=previous,
+            closing=closing_steps,
+        )
 
     def compute_output_shape(self, inputs_shape: Shape) -> Shape:
         return (self.num_paths, *inputs_shape[1:3], self.units)

@@ -10,6 +10,12 @@ class Standardize(ConfiguredLayer):
     """Gives each feature zero mean and unit variance, by statistics that `adapt` sets.
 
     Unlike Keras's `Normalization`, it follows its weights when they are assigned.
+
+    >>> layer = Standardize()
+    >>> layer.build((None, 1))
+    >>> layer.adapt(ops.array([[1.0], [5.0]]))
+    >>> round(float(layer(ops.array([[7.0]]))[0, 0]), 1)
+    2.0
     """
 
     def build(self, input_shape: Shape) -> None:

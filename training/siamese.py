@@ -124,7 +124,13 @@ class SiameseModel(keras.Model):
         as_dict = kwargs.pop("return_dict", False)
         logs = super().evaluate(*args, **kwargs, return_dict=True)
         logs = {name: value for name, value in logs.items() if not name.startswith("siamese_")}
-        return logs if as_dict else self._flatten_metrics_in_order(logs)
+        if as_dict:
+            return logs
+        names: list[str] = []
+        for metric in self.metrics:  # Those given to `compile` come as one, with a dict.
+            names += result if isinstance(result := metric.result(), dict) else [metric.name]
+        values = [logs[name] for name in names if name in logs]
+        return values if len(values) > 1 else values[0]
 
     def get_config(self) -> dict[str, Any]:
         model = keras.saving.serialize_keras_object(self.model)

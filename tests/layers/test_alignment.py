@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pytest
 from keras import ops
@@ -73,3 +74,12 @@ def test_evidence_is_the_log_of_the_weighted_odds():
     evidence = np.asarray(layers.AnswerEvidence()(matches, MASK, IMAGE_INDEX, weights, gains))
     close(evidence[0, :2].ravel(), np.log([3**2 * 4, 4**2 * 3]))
     assert np.isfinite(evidence).all()
+
+
+def test_a_fixed_projection_stays_frozen_in_a_loaded_model(tmp_path):
+    inputs = keras.Input((2, 3))
+    outputs = layers.MemberDense(2, 0.5, 1.5)(layers.FixedProjection(4, trainable=True)(inputs))
+    keras.Model(inputs, outputs).save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert [tuple(weight.shape) for weight in loaded.non_trainable_weights] == [(3, 4)]
+    close(loaded(normal(5, 2, 3)), np.full((5, 2, 2), 1.5))

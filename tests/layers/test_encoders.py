@@ -30,10 +30,11 @@ def literal(encoder, words, mask_for=lambda site, x, path: x):
         for depth, level in enumerate(encoder.levels):
             sites = (2 * depth, 2 * depth + 1) if encoder.structure == "srgd" else (depth, depth)
             read, shortcut = (mask_for(site, x, path) for site in sites)
-            if shortcut.shape[-1] != encoder.units and encoder.structure != "ssg":
+            has_shortcut = encoder.structure != "ssg" and (depth or encoder.first_shortcut)
+            if shortcut.shape[-1] != encoder.units and has_shortcut:
                 shortcut = shortcut @ encoder.shortcut_kernel.numpy()[path]
             x = np.asarray(keras_layer(level, path)(read, mask=ops.convert_to_tensor(MASK)))
-            x = x if encoder.structure == "ssg" else x + shortcut
+            x = x + shortcut if has_shortcut else x
         outputs.append(x[np.arange(3), LAST])
     return np.concatenate(outputs, axis=-1)
 
@@ -51,6 +52,7 @@ def built(encoder):
         lambda: ResidualGRUStack(6, 3, "srg"),
         lambda: ResidualGRUStack(4, 2, "srgd", cell="lstm"),
         lambda: MultiPathEncoder(4, 2, 3),
+        lambda: MultiPathEncoder(4, 2, 2, first_shortcut=False),
         lambda: MultiPathEncoder(3, 2, 2, cell="lstm", split_inputs=True),
     ],
 )

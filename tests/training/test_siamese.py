@@ -83,6 +83,16 @@ def test_the_distance_falls_and_inference_is_one_plain_pass(tmp_path):
     assert loaded.train_on_batch(X, Y, return_dict=True)["siamese_output"] > 0
 
 
+def test_evaluate_lists_the_loss_and_the_metrics_in_order():
+    model = small()
+    siamese = SiameseModel(model)
+    siamese.compile("sgd", "mse", metrics=["mae", "cosine_similarity"])
+    logs = siamese.evaluate(X, Y, verbose=0, return_dict=True)
+    assert siamese.evaluate(X, Y, verbose=0) == [
+        logs[n] for n in ("loss", "mae", "cosine_similarity")
+    ]
+
+
 class Subclassed(keras.Model):
     def __init__(self):
         super().__init__()

@@ -5,6 +5,7 @@ needs `overwrite=True`. An input, and a run's own files, are never replaced.
 """
 
 import csv
+import io
 import json
 import mimetypes
 import os
@@ -17,17 +18,19 @@ from typing import Any
 from keras_vqa.errors import InputError, listing
 from keras_vqa.files import PathLike, followed
 
-__all__ = ["EXPORT_MARK", "PICTURE_MARK", "check_output"]
+__all__ = ["EXPORT_MARK", "PICTURE_MARK", "check_output", "is_run"]
 
 PICTURE_MARK = "Drawn by keras-vqa"  # In a picture's metadata.
-EXPORT_MARK = "exported_by_keras_vqa"  # The name of a variable in a SavedModel.
+EXPORT_MARK = "exported_by_keras_vqa"  # The name of an attribute in a SavedModel.
 
 _RUN_FILES = (
     *("run.json", "words.json", "answers.json", "model.keras"),
-    *("checkpoint.npz", "history.csv", "scores.json"),
+    *("checkpoint.npz", "history.csv", "scores.json", "trained_on.npz"),
 )
 _RESULT_KEYS = ({"question_id", "answer"}, {"image", "answer"}, {"qa_id", "question", "candidates"})
-_READ_FROM_FOLDERS = re.compile(r"metadata\.(csv|jsonl)|.*\.(npy|npz|tsv|tsv\.gz|parquet|dcm|heic)")
+_READ_FROM_FOLDERS = re.compile(
+    r"metadata\.(csv|jsonl)|.*\.(npy|npz|tsv|tsv\.gz|parquet|dcm|hei[cf]|jfif)"
+)
 
 
 def _json(path: Path) -> Any:
@@ -44,7 +47,7 @@ def _header(path: Path) -> list[str]:
         return next(csv.reader(file), [])
 
 
-def _is_run(folder: Path) -> bool:
+def _describes_run(folder: Path) -> bool:
     return {"format_version", "settings"} <= set(_json(folder / "run.json"))
 
 
@@ -58,10 +61,20 @@ def _is_imported_store(path: Path) -> bool:
 
 
 def _is_results(path: Path) -> bool:
+    """Only as they were written: predictions that someone has corrected are their work."""
     if _head(path, 1) == b"[":
-        return all(set(entry) in _RESULT_KEYS for entry in _json(path))
-    last_two = ",".join(_header(path)[-2:])
-    return bool(re.fullmatch(r"(new_)*prediction_\d+,(new_)*confidence_\d+", last_two))
+        entries = _json(path)
+        rewritten = json.dumps(entries, ensure_ascii=False) + "\n"
+        is_untouched = rewritten == path.read_text("utf-8")
+        return is_untouched and all(set(entry) in _RESULT_KEYS for entry in entries)
+    if not re.search(r"prediction_\d+,(new_)*confidence_\d+$", ",".join(_header(path))):
+        return False
+    text, copy = path.read_bytes().decode(), io.StringIO()
+    header, *rows = csv.reader(io.StringIO(text[1:], newline=""))
+    csv.writer(copy).writerows([header, *rows])
+    confidences = (row[-1] for row in rows)  # A spreadsheet saves 0.7500 as 0.75.
+    is_rounded = all(re.fullmatch(r"[01]\.\d{4}", cell) for cell in confidences)
+    return is_rounded and "\ufeff" + copy.getvalue() == text
 
 
 def _is_report(path: Path) -> bool:
@@ -74,7 +87,7 @@ def _is_picture(path: Path) -> bool:
 
 def _is_export(folder: Path) -> bool:
     graph = (folder / "saved_model.pb").read_bytes()
-    is_unmarked = all(name in graph for name in (b"__inference_from_features", b"region_mask"))
+    is_unmarked = all(name in graph for name in (b"from_features", b"serving_default", b"question"))
     return EXPORT_MARK.encode() in graph or is_unmarked  # Version 0.3 left no mark.
 
 
@@ -115,7 +128,7 @@ class _Kind:
 
 
 _KINDS = {
-    "run": _Kind("a run", _is_run, files=_RUN_FILES),
+    "run": _Kind("a run", _describes_run, files=_RUN_FILES),
     "extracted-store": _Kind("a store of extracted features", lambda p: not _is_imported_store(p)),
     "imported-store": _Kind("a store of imported features", _is_imported_store),
     "results": _Kind("a file of predictions", _is_results, (".json", ".csv")),
@@ -136,6 +149,11 @@ _KINDS = {
         shares_folder=True,
     ),
 }
+
+
+def is_run(folder: PathLike) -> bool:
+    """Whether the folder's run.json is one that this package wrote."""
+    return _KINDS["run"].recognises(Path(folder))
 
 
 def check_output(
@@ -181,7 +199,7 @@ def check_output(
             found = next((k.name for k in _KINDS.values() if k.recognises(file)), None)
             what = f"is {found}, not" if found else "exists, and is not"
             raise InputError(
-                f"{file} {what} {wanted.name} from keras-vqa. Choose another "
+                f"{file} {what} {wanted.name} as keras-vqa leaves it. Choose another "
                 f"{'folder' if wanted.files else 'name'}, or pass `overwrite=True` to replace it."
             )
     return target
@@ -211,7 +229,7 @@ def _refuse_input(target: Path, inputs: list[Path], within_folders: bool = False
 
 
 def _refuse_run_file(target: Path) -> None:
-    if target.name.lower() in _RUN_FILES and _KINDS["run"].recognises(target.parent):
+    if target.name.lower() in _RUN_FILES and is_run(target.parent):
         raise InputError(
             f"{target} is one of a run's own files ({listing(_RUN_FILES)}). Choose another name."
         )

@@ -1,61 +1,43 @@
 """Turning a file into bytes, text or parsed JSON."""
 
-import gzip
 import json
-import re
-import zlib
-from pathlib import Path
 from typing import Any
 
 import chardet
 
+from keras_vqa.compression import open_file
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
 from keras_vqa.files import PathLike
 from keras_vqa.questions.benchmarks import compact_vote
 
-# What Excel and Notepad write, in every region.
-_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
-_CODE_PAGES = [
-    "mac-roman",
-    "gb18030",
-    "big5",
-    *(f"cp{n}" for n in (874, 932, 949, *range(1250, 1258))),
-]
 
-
-def read_bytes(path: PathLike) -> bytes:
+def read_bytes(path: PathLike, size: int = -1) -> bytes:
+    """A file's content, or its first `size` bytes, gzipped or not."""
     try:
-        content = Path(path).read_bytes()
-        return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(
-            f"{path} cannot be read: {getattr(error, 'strerror', 0) or error}"
-        ) from None
+        with open_file(path) as file:
+            return file.read(size)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}") from None
 
 
 def decode(content: bytes, source: PathLike) -> str:
+    """Text, in the encoding that chardet finds."""
     encoding = chardet.detect(
         content,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
         max_bytes=len(content) + 1,
+        prefer_superset=False,
         compat_names=False,
-        include_encodings=_UNICODE + _CODE_PAGES,
-        no_match_encoding=None,
     )["encoding"]
     if encoding is None:
-        raise InputError(f"{source} is not text. Save it as CSV (UTF-8), JSON or .xlsx.")
+        raise InputError(f"{source} is not text. Save it as CSV (UTF-8), JSON, Parquet or .xlsx.")
+    if not encoding.startswith(("ascii", "utf")):
+        note(f"{source} is read as {encoding}. If its letters come out wrong, save it as UTF-8.")
     try:
-        text = content.decode(encoding)
+        return content.decode(encoding).lstrip("\ufeff")
     except UnicodeDecodeError as error:
         raise InputError(f"{source} is cut off or damaged at byte {error.start:,}.") from None
-    if encoding not in _UNICODE:
-        at = found.start() if (found := re.search(r"[^\0-\x7f]", text)) else 0
-        sample = text[max(0, at - 12) : at + 12]
-        note(
-            f"{source} does not say what code page it is in. As {encoding}, it reads "
-            f"{sample!r}. Save it as CSV (UTF-8) if that is wrong."
-        )
-    return text.lstrip("\ufeff")
 
 
 def parse_json(text: str, source: PathLike) -> Any:
@@ -83,8 +65,10 @@ def _skip_space(text: str, position: int) -> int:
 
 
 def read_text(path: PathLike) -> str:
+    """A text file's content, gzipped or not."""
     return decode(read_bytes(path), path)
 
 
 def read_json(path: PathLike) -> Any:
+    """A JSON or JSON Lines file, parsed."""
     return parse_json(read_text(path), path)

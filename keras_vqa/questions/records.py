@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from keras_vqa.errors import InputError
+from keras_vqa.errors import InputError, listing
 from keras_vqa.limits import MAX_CHOICES, MAX_QUESTION_CHARACTERS
 
 
@@ -20,6 +20,7 @@ class Question:
         types: Labels to break scores down by, such as `{"answer_type": "number"}`.
         columns: The row as the user's table has it.
         is_extra: Whether it only adds to other training data, as Visual Genome does.
+        weights: What each answer is worth, from 0 to 1, where the file says so.
     """
 
     id: int | str
@@ -31,6 +32,7 @@ class Question:
     types: Mapping[str, str] = field(default_factory=dict)
     columns: Mapping[str, str] | None = None
     is_extra: bool = False
+    weights: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.text.strip():
@@ -43,9 +45,11 @@ class Question:
                     f"A question takes 2 to {MAX_CHOICES} choices, none of them empty. "
                     f"Received {len(self.choices)}, starting with {self.choices[:3]}."
                 )
-            object.__setattr__(self, "choices", tuple(sorted(set(self.choices), key=self._lot)))
+            object.__setattr__(
+                self, "choices", tuple(sorted(set(self.choices), key=self._shuffled_place))
+            )
 
-    def _lot(self, choice: str) -> bytes:
+    def _shuffled_place(self, choice: str) -> bytes:
         return hashlib.blake2b(f"{self.text}\n{choice}".encode(), digest_size=8).digest()
 
 
@@ -87,12 +91,23 @@ class QuestionSet:
 
     @property
     def images(self) -> list[str]:
+        """The distinct images, in order of appearance."""
         return list(dict.fromkeys(question.image for question in self))
 
     def require_answers(self) -> None:
-        if unanswered := [question.id for question in self if not question.answers]:
+        """Refuse questions that can be neither trained on nor scored."""
+        if unanswered := [question for question in self if not question.answers]:
+            first = unanswered[0]
+            if self.is_official:
+                cure = "Give their `annotations`."
+            elif first.columns and len(unanswered) == len(self):
+                cure = (
+                    "Fill an answer column, or name yours with `columns={'answer': 'NAME'}`. "
+                    f"The columns are: {listing(first.columns, 30)}."
+                )
+            else:
+                cure = "Give their answers, or leave them out."
             raise InputError(
                 f"{self.source}: {len(unanswered):,} question(s) have no answer, the first with "
-                f"id {unanswered[0]}. A table needs an answer column (or --column answer=NAME); "
-                "VQA questions need --annotations. `predict` needs no answers."
+                f"id {first.id}. {cure} Only predicting needs no answers."
             )

@@ -1,29 +1,48 @@
 """Rows under a header, from delimited text or an Excel workbook."""
 
 import csv
-import datetime
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from itertools import islice
 from typing import Any
 
 from keras_vqa.errors import InputError
-from keras_vqa.questions.columns import Columns
+from keras_vqa.questions.cells import shown
+from keras_vqa.questions.columns import Columns, missing_columns
+from keras_vqa.questions.images import stored
+from keras_vqa.questions.rows import Origin, Row
 
-Row = tuple[str, dict[str, Any]]  # Where it is in the file, and its cells by column.
+Line = tuple[int, Sequence[str]]  # A row's number, and its cells.
 
 _ROWS_ABOVE_HEADER = 50
 
 
-def delimited_rows(text: str, columns: Columns, source: str) -> list[Row]:
+def delimited_rows(text: str, columns: Columns, source: str, origin: Origin) -> list[Row]:
+    """The rows of CSV or TSV text, with whichever delimiter gives a header."""
+    openings = {}
     for delimiter in ",;\t|":
         reader = csv.reader(
             io.StringIO(text[: 2**16], newline=""), delimiter=delimiter, skipinitialspace=True
         )
-        if any(map(columns.is_header, islice(reader, _ROWS_ABOVE_HEADER))):
-            return _under_header(_cells(text, delimiter, source), columns, source)
-    raise no_header(text[:200].splitlines()[:1], source)
+        openings[delimiter] = list(islice(reader, _ROWS_ABOVE_HEADER))
+        if any(map(columns.is_header, openings[delimiter])):
+            with _cells_up_to(len(text)):
+                lines = enumerate(_cells(text, delimiter, source), 1)
+                return _under_header(lines, columns, source, origin)
+    raise _no_header(openings, columns, source)
+
+
+@contextmanager
+def _cells_up_to(characters: int) -> Iterator[None]:
+    """A cell may hold a photo. The csv module has one limit for the process, so it is put back."""
+    usual = csv.field_size_limit()
+    csv.field_size_limit(max(usual, min(characters, 2**31 - 1)))
+    try:
+        yield
+    finally:
+        csv.field_size_limit(usual)
 
 
 def _cells(text: str, delimiter: str, source: str) -> Iterator[list[str]]:
@@ -43,61 +62,64 @@ def _cells(text: str, delimiter: str, source: str) -> Iterator[list[str]]:
         ) from None
 
 
-def workbook_rows(content: bytes, columns: Columns, source: str) -> list[Row]:
+def workbook_rows(content: bytes, columns: Columns, source: str, origin: Origin) -> list[Row]:
+    """The rows of the one sheet that has a header."""
     import openpyxl
 
     try:
-        book = openpyxl.load_workbook(io.BytesIO(content), data_only=True)
+        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+        with closing(book):
+            sheets = {sheet.title: list(_filled_lines(sheet)) for sheet in book.worksheets}
     except Exception as error:  # A damaged archive can raise nearly anything.
         raise InputError(f"{source} is not a readable .xlsx workbook: {error}") from None
-    sheets = {
-        sheet.title: [[_as_shown(cell) for cell in row] for row in sheet.iter_rows()]
-        for sheet in book.worksheets
+    openings = {
+        title: [cells for _, cells in lines[:_ROWS_ABOVE_HEADER]] for title, lines in sheets.items()
     }
-    tables = [
-        title
-        for title, rows in sheets.items()
-        if any(map(columns.is_header, rows[:_ROWS_ABOVE_HEADER]))
-    ]
+    tables = [title for title, rows in openings.items() if any(map(columns.is_header, rows))]
     if len(tables) > 1:
         raise InputError(
             f"{source} has questions on several sheets ({', '.join(tables)}). Save each as its "
             "own file, or put them on one sheet with a split column."
         )
     if not tables:
-        raise no_header(next((rows[0] for rows in sheets.values() if rows), []), source)
-    return _under_header(sheets[tables[0]], columns, source)
+        raise _no_header(
+            {", ": [row for rows in openings.values() for row in rows]}, columns, source
+        )
+    return _under_header(sheets[tables[0]], columns, source, origin)
 
 
-def _as_shown(cell: Any) -> str:
+def _filled_lines(sheet: Any) -> Iterator[Line]:
+    sheet.reset_dimensions()  # Else one coloured cell far away makes every row up to it whole.
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        if row and (filled := [at for at, cell in enumerate(row) if cell.value is not None]):
+            yield number, [_as_typed(cell) for cell in row[: filled[-1] + 1]]
+
+
+def _as_typed(cell: Any) -> str:
     """What was typed, where Excel turned it into a number, a truth value or a time."""
     value, shown_as = cell.value, cell.number_format
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, int | float):
-        if re.fullmatch(r"0+(\.0+)?%?", shown_as):
-            whole, _, decimals = shown_as.rstrip("%").partition(".")
-            is_percent = shown_as.endswith("%")
-            digits = f"{value * 100 if is_percent else value:.{len(decimals)}f}"
-            return digits.zfill(len(whole)) + "%" * is_percent
-        return f"{value:.15g}"
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    if isinstance(value, datetime.time):
-        return str(value).removesuffix(":00")
-    return "" if value is None else str(value)
+    if isinstance(value, int | float) and re.fullmatch(r"0+(\.0+)?%?", shown_as):
+        whole, _, decimals = shown_as.rstrip("%").partition(".")
+        is_percent = shown_as.endswith("%")
+        digits = f"{value * 100 if is_percent else value:.{len(decimals)}f}"
+        return digits.zfill(len(whole)) + "%" * is_percent
+    return shown(value)
 
 
-def _under_header(table: Iterable[Sequence[str]], columns: Columns, source: str) -> list[Row]:
-    numbered = enumerate(table, 1)
-    header = [name.strip() for name in next(row for _, row in numbered if columns.is_header(row))]
+def _under_header(
+    table: Iterable[Line], columns: Columns, source: str, origin: Origin
+) -> list[Row]:
+    lines = iter(table)
+    header = [name.strip() for name in next(row for _, row in lines if columns.is_header(row))]
     for names in columns.find(header).values():
         if len(set(names)) < len(names):
-            raise InputError(f"{source} has two columns named `{names[0]}`. Rename one.")
+            raise InputError(f"{source} has two columns named {names[0]!r}. Rename one.")
     while not header[-1]:
         header.pop()
     rows = []
-    for number, cells in numbered:
+    for number, cells in lines:
         stripped = [cell.strip() for cell in cells]
         if any(stripped[len(header) :]):
             raise InputError(
@@ -105,14 +127,26 @@ def _under_header(table: Iterable[Sequence[str]], columns: Columns, source: str)
                 "quotes around text that holds the separator, or name the extra column."
             )
         if any(stripped) and stripped[: len(header)] != header:
-            padded = [*cells, *[""] * len(header)]
-            rows.append((f"row {number}", dict(zip(header, padded, strict=False))))
+            padded = [*map(stored, cells), *[""] * len(header)]
+            rows.append(Row(f"row {number}", dict(zip(header, padded, strict=False)), origin))
     return rows
 
 
-def no_header(names: Iterable[str], source: str) -> InputError:
+def _no_header(
+    openings: Mapping[str, Sequence[Sequence[str]]], columns: Columns, source: str
+) -> InputError:
+    """Refuse by the row that is most like a header. `openings` has each delimiter's first rows."""
+    rows = [(delimiter, row) for delimiter, each in openings.items() for row in each if any(row)]
+    if not rows:
+        return InputError(f"{source} is empty.")
+    _, likeliest = min(rows, key=lambda pair: (len(columns.missing(pair[1])), -len(pair[1])))
+    if len(columns.missing(likeliest)) == 1 or any(columns.mapping.values()):
+        return missing_columns(columns.missing(likeliest), likeliest, columns, source)
+    firsts = [(delimiter, next(filter(any, each), ())) for delimiter, each in openings.items()]
+    delimiter, first = max(firsts, key=lambda pair: len(pair[1]))
     return InputError(
-        f"{source} has no image and question columns. It starts with: "
-        f"{', '.join(names)[:200]!r}. Add a header row, or name them with "
-        "--column image=NAME --column question=NAME."
+        f"{source} has no header that names the image and the question. It starts with "
+        f"{delimiter.join(first)[:200]!r}. If that is a question, add a first line that names its "
+        f"columns, such as {delimiter.join(['image', 'question', 'answer'])!r}. If it is the "
+        "header, pass `columns={'image': 'NAME', 'question': 'NAME', 'answer': 'NAME'}`."
     )

@@ -1,114 +1,216 @@
 """Users' own tables, as questions."""
 
-import ast
-import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from keras_vqa.errors import InputError, listing
-from keras_vqa.questions.columns import Columns, split_column
+from keras_vqa.errors import InputError
+from keras_vqa.questions.answers import Weighted, answers_in, is_box, weighted
+from keras_vqa.questions.cells import listed, parsed, shown, text, whole
+from keras_vqa.questions.choices import READINGS, choices_in, settle
+from keras_vqa.questions.columns import (
+    ANSWER_ROLES,
+    TYPES,
+    Columns,
+    Roles,
+    missing_columns,
+    split_column,
+)
+from keras_vqa.questions.conversations import PLACEHOLDER, several_photos
+from keras_vqa.questions.images import images_in, locate
 from keras_vqa.questions.records import Question, QuestionSet
-from keras_vqa.questions.sheets import Row, no_header
+from keras_vqa.questions.rows import Row, first_value, header_of, map_rows, refuse
+from keras_vqa.questions.splits import split_kind
+from keras_vqa.questions.unfolding import unfold
 
 _VOTES_FOR_VQA_ACCURACY = 10
-_TYPES = ("type", "answer_type", "question_type")
+_OUTER_PLACEHOLDER = re.compile(rf"^{PLACEHOLDER}\s*|\s*{PLACEHOLDER}$")
+_INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
-def read_table(rows: Sequence[Row], columns: Columns, source: str) -> QuestionSet:
-    header = list(dict.fromkeys(name for _, cells in rows for name in cells))
-    if not columns.is_header(header):
-        raise no_header(header, source) if rows else InputError(f"{source} has no questions.")
-    roles = columns.find(header)
-    if absent := [name for role, name in columns.mapping.items() if name and role not in roles]:
-        raise InputError(f"{source} has no column `{absent[0]}`. It has: {listing(header, 30)}.")
-    taken = {name for role in roles.keys() - {"split", *_TYPES} for name in roles[role]}
-    free = [] if "split" in columns.mapping else [name for name in header if name not in taken]
-    if split := split_column([cells for _, cells in rows], free, source):
-        key = "split" if roles.get("split") == [split] else "marks"
-        roles = {r: n for r, n in roles.items() if n != [split] and r != "split"} | {key: [split]}
-    questions, problems = [], []
-    for position, (place, cells) in enumerate(rows):
-        try:
-            questions.append(_question(position, cells, roles))
-        except InputError as error:
-            problems.append(f"{place}: {error}")
+@dataclass(slots=True)
+class _Entry:
+    """What a row says, before the decisions that take the whole table."""
+
+    row: Row
+    id: str
+    image: str
+    text: str
+    answers: Weighted
+    choices: list[str]
+    split: str
+    types: dict[str, str]
+
+
+def read_table(rows: list[Row], columns: Columns, source: str, first_id: int = 0) -> QuestionSet:
+    """The questions in `rows`. Those without an id are numbered from `first_id`."""
+    rows, columns = unfold(rows, columns, source)
+    if not rows:
+        raise InputError(f"{source} has no questions.")
+    roles = _roles(rows, columns, source)
+    entries = map_rows(lambda row: _entry(row, roles), rows, source)
+    _resolve_choices(entries, roles, source)
+    _complete_ids(entries, first_id)
+    photos = locate((entry.row.origin, entry.image) for entry in entries)
+    for entry in entries:
+        entry.image = photos.get((entry.row.origin, entry.image), (entry.image,))[0]
+
+    remaining = iter(entries)
+    questions = map_rows(lambda _: _question(next(remaining)), rows, source)
     # A split may have no answers at all, but not just a few rows without.
     answered_splits = {question.split for question in questions if question.answers}
-    if not problems:
-        problems = [
-            f"{place}: The answer is empty."
-            for (place, _), question in zip(rows, questions, strict=True)
-            if not question.answers and question.split in answered_splits
-        ]
-    if problems:
-        raise InputError(f"{source}, " + listing(problems, 20, separator="\n  "))
-    votes = [len(question.answers) for question in questions if question.answers]
+    pairs = zip(rows, questions, strict=True)
+    unanswered = [row for row, q in pairs if not q.answers and q.split in answered_splits]
+    refuse([(row.place, "The answer is empty.") for row in unanswered], source)
+
     is_vizwiz = "id" not in roles and all(q.image.startswith("VizWiz_") for q in questions)
-    scorer = "vqa" if min(votes, default=0) >= _VOTES_FOR_VQA_ACCURACY else "exact"
-    if is_vizwiz and max(votes, default=10) >= _VOTES_FOR_VQA_ACCURACY:
-        scorer = "vizwiz"
-    return QuestionSet(questions, scorer, "vizwiz" if is_vizwiz else "vqa", source)
+    return QuestionSet(
+        questions,
+        scorer=_scorer(questions, is_vizwiz),
+        results_format="vizwiz" if is_vizwiz else "vqa",
+        source=source,
+        photos=dict(photos.values()),
+    )
 
 
-def _question(position: int, cells: dict[str, Any], roles: dict[str, list[str]]) -> Question:
+def _roles(rows: Sequence[Row], columns: Columns, source: str) -> Roles:
+    """The header's roles, and under `marks` a column that is a split by its values alone."""
+    header = header_of(rows)
+    roles = columns.find(header)
+    needed = dict.fromkeys(["image", "question", *filter(columns.mapping.get, columns.mapping)])
+    if missing := [role for role in needed if role not in roles]:
+        firsts = {name: parsed(first_value(rows, name)) for name in header}
+        holders = [
+            n for n, v in firsts.items() if isinstance(v, dict) and "image" in columns.find(v)
+        ]
+        if "question" in missing and holders and not columns.mapping.get("question"):
+            raise InputError(
+                f"{source} has no {' and no '.join(missing)} column, and keeps its data inside "
+                f"{holders[0]!r}. Export it as a flat table, such as CSV, with "
+                "a column each for the image, the question and the answer."
+            )
+        raise missing_columns(missing, header, columns, source)
+    if "split" in columns.mapping:
+        return roles
+    taken = {name for role in roles.keys() - {"split", *TYPES} for name in roles[role]}
+    marks = split_column([r.cells for r in rows], (n for n in header if n not in taken), source)
+    if marks and [marks] != roles.get("split"):
+        return {r: n for r, n in roles.items() if n != [marks] and r != "split"} | {
+            "marks": [marks]
+        }
+    if not marks and any(row.origin.split for row in rows):
+        roles.pop("split", None)  # A column such as `subset`, in a file that names the split.
+    return roles
+
+
+def _entry(row: Row, roles: Roles) -> _Entry:
+    cells = row.cells
+
     def one(role: str) -> str:
-        return _text(cells.get(roles[role][0])) if role in roles else ""
+        return text(cells.get(roles[role][0]), roles[role][0]) if role in roles else ""
 
-    def several(role: str, is_list: bool = True) -> list[str]:
-        values = [cells.get(name) for name in roles.get(role, ())]
-        if len(values) == 1 and (is_list or isinstance(values[0], list)):
-            values = _items(values[0])
-        return [_text(value) for value in values]
-
-    for role in ("image", "id", "split"):
-        if role in roles and not one(role):
-            raise InputError(f"The `{roles[role][0]}` cell is empty.")
-    answers = tuple(filter(None, several("answers"))) or tuple(
-        filter(None, several("answer", False))
+    images = [image for name in roles["image"] for image in images_in(cells.get(name), name)]
+    if len(set(images)) > 1:
+        raise several_photos(len(set(images)))
+    given = {"image": images, "id": one("id"), "split": one("split") or row.origin.split}
+    for role, value in given.items():
+        if role in roles and not value:
+            raise InputError(f"The {roles[role][0]!r} cell is empty.")
+    asking = roles["question"][0]
+    wording = text(parsed(cells.get(asking)), asking)
+    split = one("split") or one("marks") or row.origin.split
+    if split_kind(row.origin.split) in ("val", "test") and split_kind(split) not in ("val", "test"):
+        split = row.origin.split
+    return _Entry(
+        row,
+        id=whole(one("id")),
+        image=images[0],
+        text=_OUTER_PLACEHOLDER.sub("", wording) if "<" in wording else wording,
+        answers=_answers(cells, roles),
+        choices=_choices(cells, roles.get("choices", [])),
+        split=split,
+        types={r: label for r in TYPES if r in roles and (label := shown(cells.get(roles[r][0])))},
     )
-    if any(choices := several("choices")):
-        answers = tuple(_among(answer, choices) for answer in answers)
-    given_id = one("id") or str(position)
+
+
+def _answers(cells: dict[str, Any], roles: Roles) -> Weighted:
+    """The answers under the first role that has any."""
+    for role in ANSWER_ROLES:
+        found: Weighted = []
+        for name in roles.get(role, ()):
+            value = cells.get(name)
+            if role == "answer_text":
+                value = shown(value)
+            value = (
+                value if role in READINGS else listed(value, name, roles.get("answers") == [name])
+            )
+            if role == "answer" and is_box(value):
+                raise InputError(
+                    f"The {name!r} cell holds {shown(value)}, which may be one answer or four. "
+                    f"Pass `columns={{'answer_text': {name!r}}}` for one, or "
+                    f"`columns={{'answers': {name!r}}}` for four."
+                )
+            weights = parsed(cells.get(roles["weights"][0])) if "weights" in roles else None
+            if isinstance(value, list) and isinstance(weights, list) and len(value) == len(weights):
+                found += weighted(value, weights, roles["weights"][0])
+            else:
+                found += answers_in(value, name)
+        if found := [pair for pair in found if pair[0]]:
+            return found
+    return []
+
+
+def _choices(cells: dict[str, Any], names: Sequence[str]) -> list[str]:
+    if len(names) == 1:
+        return choices_in(listed(cells.get(names[0]), names[0], is_separated=True), names[0])
+    return [text(cells.get(name), name) for name in names]
+
+
+def _resolve_choices(entries: Sequence[_Entry], roles: Roles, source: str) -> None:
+    """Turn letters and positions into the choices' text."""
+    entries = [entry for entry in entries if any(entry.choices)]
+    if cases := [(e.row.place, answer, e.choices) for e in entries for answer, _ in e.answers]:
+        role = next(role for role in ANSWER_ROLES if role in roles)
+        readings = [role] if role in READINGS else list(READINGS)
+        choose = settle(cases, readings, ",".join(roles[role]), source).choose
+        for entry in entries:
+            entry.answers = [(choose(a, entry.choices), weight) for a, weight in entry.answers]
+
+
+def _complete_ids(entries: Sequence[_Entry], first_id: int) -> None:
+    """Number the questions without an id, and tell apart those that share their record's."""
+    is_shared = any(e.row.part > 1 and e.id == entries[n - 1].id for n, e in enumerate(entries))
+    for position, entry in enumerate(entries, first_id):
+        if not entry.id:
+            entry.id = str(position)
+        elif is_shared:
+            entry.id += f"-{entry.row.part}"
+
+
+def _question(entry: _Entry) -> Question:
+    answers = tuple(answer for answer, _ in entry.answers)
+    choices = tuple(filter(None, entry.choices))
+    if len(answers) < _VOTES_FOR_VQA_ACCURACY:  # The benchmarks' scripts take votes as typed.
+        answers, choices = tuple(map(whole, answers)), tuple(map(whole, choices))
+    is_weighted = any(weight for _, weight in entry.answers)
     return Question(
-        int(given_id) if re.fullmatch(r"0|[1-9][0-9]{0,17}", given_id) else given_id,
-        one("image"),
-        one("question"),
-        answers,
-        tuple(filter(None, choices)),
-        one("split") or one("marks"),
-        {role: one(role) for role in _TYPES if one(role)},
-        {name: _text(value) for name, value in cells.items() if name},
+        id=int(entry.id) if _INTEGER.fullmatch(entry.id) else entry.id,
+        image=entry.image,
+        text=entry.text,
+        answers=answers,
+        choices=choices,
+        split=entry.split,
+        types=entry.types,
+        columns={name: shown(value) for name, value in entry.row.cells.items() if name},
+        weights=tuple(weight or 1.0 for _, weight in entry.answers) if is_weighted else (),
     )
 
 
-def _among(answer: str, choices: list[str]) -> str:
-    """The answer, or the choice that its letter stands for."""
-    if answer.casefold() in map(str.casefold, choices):
-        return answer
-    lettered = dict(zip("ABCDEFGHIJKLMNOPQRST", choices, strict=False))
-    if not lettered.get(answer.upper()):
-        raise InputError(
-            f"The answer {answer!r} is not one of the choices {choices}. Give its text or its "
-            "letter, and separate choices in one cell with |."
-        )
-    return lettered[answer.upper()]
-
-
-def _items(value: Any) -> list[Any]:
-    """A list, as JSON has it, as pandas prints it, or separated by `|` or `;`."""
-    if not isinstance(value, str):
-        return list(value) if isinstance(value, list) else [value]
-    if value.strip().startswith("["):
-        with suppress(ValueError, SyntaxError, TypeError):
-            return list(ast.literal_eval(value.strip()))
-    return list(value.split("|" if "|" in value else ";"))
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, dict) and "answer" in value:
-        value = value["answer"]
-    if value is None:
-        return ""
-    return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _scorer(questions: Sequence[Question], is_vizwiz: bool) -> str:
+    if any(question.weights for question in questions):
+        return "weighted"
+    votes = [len(question.answers) for question in questions if question.answers]
+    if is_vizwiz and (not votes or max(votes) >= _VOTES_FOR_VQA_ACCURACY):
+        return "vizwiz"
+    return "vqa" if min(votes, default=0) >= _VOTES_FOR_VQA_ACCURACY else "exact"

@@ -3,9 +3,11 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import repeat
 from statistics import fmean
 from typing import Any
 
+from keras_vqa.questions.cells import whole
 from keras_vqa.questions.records import Question, QuestionSet
 from keras_vqa.scoring.intervals import interval
 from keras_vqa.scoring.vqa import normalize_answer, vizwiz_accuracy, vote_score, vqa_accuracy
@@ -13,11 +15,11 @@ from keras_vqa.scoring.wups import items, load_wordnet, wups
 
 
 class Scorer:
-    """Exact match with any listed answer, ignoring case and spacing."""
+    """Exact match with any listed answer, ignoring case, spacing and the `.0` of `2.0`."""
 
     def key(self, answer: str) -> str:
         """Answers with one key are one class."""
-        return unicodedata.normalize("NFC", " ".join(answer.casefold().split()))
+        return whole(unicodedata.normalize("NFC", " ".join(answer.casefold().split())))
 
     def votes(self, question: Question) -> Counter[str]:
         return Counter(map(self.key, question.answers))
@@ -31,6 +33,24 @@ class Scorer:
 
     def further_scores(self, predictions: Sequence[str], questions: QuestionSet) -> dict[str, Any]:
         return {}
+
+
+class WeightedScorer(Scorer):
+    """An answer is worth the weight that the file gives it, counted as votes out of 10,000."""
+
+    _FULL = 10_000
+
+    def votes(self, question: Question) -> Counter[str]:
+        votes: Counter[str] = Counter()
+        for answer, weight in zip(question.answers, question.weights or repeat(1), strict=False):
+            votes |= Counter({self.key(answer): max(1, round(weight * self._FULL))})
+        return votes
+
+    def worth(self, matches: int, votes: int) -> float:
+        return matches / self._FULL
+
+    def accuracy(self, prediction: str, question: Question) -> float:
+        return self.votes(question)[self.key(prediction)] / self._FULL
 
 
 class VqaScorer(Scorer):
@@ -78,6 +98,7 @@ class DaquarScorer(Scorer):
 
 SCORERS = {
     "exact": Scorer(),
+    "weighted": WeightedScorer(),
     "vqa": VqaScorer(),
     "vizwiz": VizWizScorer(),
     "daquar": DaquarScorer(),

@@ -5,6 +5,7 @@ import pytest
 import keras_vqa
 from keras_vqa import InputError, read_questions
 from keras_vqa.features import EncoderId, ImageFeatures, write_store
+from keras_vqa.scoring import accuracies
 from keras_vqa.training import prepare
 from tests.support import normal
 
@@ -80,7 +81,7 @@ def test_vqa_files_join_by_id_and_several_splits_add_up(tmp_path):
     assert read_questions(val_q)[0].answers == ()
     with pytest.raises(InputError, match="2 of 2 questions are not in the annotations"):
         read_questions(train_q, val_a)
-    with pytest.raises(InputError, match="Give it as --annotations"):
+    with pytest.raises(InputError, match="Give it as `annotations`"):
         read_questions(train_a)
 
 
@@ -145,3 +146,24 @@ def test_vizwiz_is_scored_by_votes(tmp_path):
         "vizwiz",
         ("tea",) * 10,
     )
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [{"multiple_choice_answer": "red"}, {"answer": "red"}, {"answers": [{"answer": "red"}]}],
+)
+def test_vqa_annotations_with_one_answer_can_be_got_right(tmp_path, answer):
+    questions, _ = vqa_files(tmp_path, "train", [1])
+    notes = saved(tmp_path / "a", {"annotations": [{"question_id": 10, "image_id": 1} | answer]})
+    read = read_questions(questions, notes)
+    assert (read[0].answers, accuracies(["Red"], read)) == (("red",), [1])
+
+
+def test_vizwiz_joins_vqa_and_unanswered_files_join_anything(tmp_path):
+    questions, notes = vqa_files(tmp_path, "train", [1])
+    record = {"image": "VizWiz_train_0.jpg", "question": "What?", "answers": ["tea"] * 10}
+    vizwiz = saved(tmp_path / "v", [record])
+    bare, plain = (saved(tmp_path / n, f"image,question,{n}\na,Hm?,x") for n in ("note", "answer"))
+    assert read_questions([bare, vizwiz, questions], notes).scorer == "vqa"
+    with pytest.raises(InputError, match="different rules"):
+        read_questions([plain, vizwiz])

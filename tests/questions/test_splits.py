@@ -107,6 +107,18 @@ def test_vqa_records_keep_their_marks(tmp_path):
         training_splits(read_questions(tmp_path / "q"), None)
 
 
+def test_json_by_split_and_json_that_names_its_split(tmp_path):
+    records = [{"image": "a", "question": "Hm?"}]
+    for document, splits in [
+        ({"train": records, "test": records}, ["train", "test"]),
+        ({"split": "test", "path": "photos", "data": records}, ["test"]),
+    ]:
+        (tmp_path / "q").write_text(json.dumps(document))
+        assert [(q.image, q.split) for q in read_questions(tmp_path / "q")] == [
+            ("a", s) for s in splits
+        ]
+
+
 def test_a_misspelt_split_is_not_dropped_in_silence(tmp_path):
     for column in ("split", "phase"):
         path = table(tmp_path / "q", column, ["Training", "test", "trian"])

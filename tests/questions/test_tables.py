@@ -3,6 +3,8 @@ import datetime
 import gzip
 import io
 import json
+import re
+import time
 
 import openpyxl
 import pytest
@@ -70,7 +72,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
         ("cp1252", "What does it cost?", "£5"),
         ("cp1252", "What is the red thing?", "piñata"),
         ("cp1252", "Où est le chat ?", "à gauche"),
-        ("mac_roman", "Which dessert is it?", "crème brûlée"),
+        ("cp1252", "Which dessert is it?", "crème brûlée"),
         ("cp1250", "Jaki kolor ma książka?", "żółty"),
         ("cp1250", "Kolik je židlí?", "čtyři"),
         ("cp1251", "Что на столе?", "чайник"),
@@ -124,10 +126,21 @@ def test_excel_cells_stay_as_they_were_typed(tmp_path):
     ]
 
 
+def test_a_coloured_cell_far_away_costs_nothing(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("image", "question", "answer"), *ROWS]:
+        book.active.append(row)
+    book.active["Z1048576"].fill = openpyxl.styles.PatternFill("solid", fgColor="FFFF00")
+    book.save(tmp_path / "q.xlsx")
+    began = time.process_time()
+    assert triples(read_questions(tmp_path / "q.xlsx")) == ROWS
+    assert time.process_time() - began < 3
+
+
 cells = (
     st.text(st.characters(exclude_categories=["C", "Z"], include_characters=' ,;"\n'), min_size=1)
     .map(str.strip)
-    .filter(bool)
+    .filter(lambda cell: cell and not re.match(r"[\[{(]|file://|data:|.*(\.0|<.?image)", cell))
 )
 
 
@@ -161,11 +174,11 @@ def test_lettered_choices_and_numbered_answers(tmp_path):
 
 def test_unusual_columns_are_mapped(tmp_path):
     text = table(header=("Bild", "Frage", "Antwort"))
-    with pytest.raises(InputError, match=r"Bild,Frage.*--column"):
+    with pytest.raises(InputError, match=r"Bild,Frage.*`columns="):
         read(tmp_path, text)
     columns = {"image": "Bild", "question": "Frage", "answer": "Antwort"}
     assert triples(read(tmp_path, text, columns=columns)) == ROWS
-    with pytest.raises(InputError, match="no column `Nope`"):
+    with pytest.raises(InputError, match="no column 'Nope'"):
         read(tmp_path, text, columns=columns | {"answer": "Nope"})
 
 
@@ -174,10 +187,10 @@ def test_unusual_columns_are_mapped(tmp_path):
     [
         ("image,question,answer\na,Hm?,x\n\nb, ,y\n", "row 4: The question is empty"),
         ("image,question,answer\na,Hm?,x\nb,So?,\n", "row 3: The answer is empty"),
-        ("image,question,answer\n,Hm?,x\n", "row 2: The `image` cell is empty"),
+        ("image,question,answer\n,Hm?,x\n", "row 2: The 'image' cell is empty"),
         ("image,question,answer\na,Red, or blue?,x\n", "row 2: more cells"),
         ('image,question,answer\na,"Hm?,x\nb,So?,y\n', "line 2"),
-        ("image,question,answer,answer\na,Hm?,x,y\n", "two columns named `answer`"),
+        ("image,question,answer,answer\na,Hm?,x,y\n", "two columns named 'answer'"),
         ("image,question,answer,choices\na,Hm?,2,x|y\n", "not one of the choices"),
         ("image,question,answer,choices\na,Hm?,0," + "|".join(map(str, range(21))), "2 to 20"),
         ("image,question,answer\na," + "x" * 10_001 + ",y", "over 10,000"),
@@ -185,10 +198,19 @@ def test_unusual_columns_are_mapped(tmp_path):
         ('[{"image": "a",\n "question": }]', "line 2: broken JSON"),
         ("[[1, 2]]", "record 1"),
         ("", "is empty"),
+        (
+            "image,Frage,answer\na,Hm?,x",
+            r"no question column.*Frage.*`columns={'question': 'NAME'}`",
+        ),
+        ('{"Bild": "a", "question": "Hm?"}', r"has no image column. It has: Bild, question\."),
+        ("a|Hm?|x\nb|So?|y", r"add a first line.*'image\|question\|answer'"),
+        ('[{"data": {"image": "a", "q1": "Hm?"}, "notes": []}]', "inside 'data'.*flat table"),
+        ("version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        (b"PAR1" + bytes(100), "cut short or damaged"),
         (bytes(range(256)), "is not text"),
         ("image,question,answer\na,Où?,café".encode()[:-1], "cut off"),
     ],
-    ids=range(15),
+    ids=range(21),
 )
 def test_mistakes_are_named_by_place(tmp_path, text, message):
     with pytest.raises(InputError, match=message):

@@ -35,7 +35,7 @@ class SoftmaxLoss(keras.losses.Loss):
 
 
 @serializable
-class AnswerAccuracy(keras.metrics.Mean):
+class AnswerAccuracy(keras.metrics.CategoricalAccuracy):
     """The mean target score of the top answer. Pass it in `weighted_metrics` to skip padding.
 
     >>> float(AnswerAccuracy()(ops.array([[1.0, 0.5]]), ops.array([[-2.0, 3.0]])))
@@ -48,5 +48,7 @@ class AnswerAccuracy(keras.metrics.Mean):
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> None:
+        # The base class tells callbacks that higher is better, but would give no part scores.
         top = ops.argmax(y_pred, axis=-1)[..., None]
-        super().update_state(ops.take_along_axis(y_true, top, axis=-1)[..., 0], sample_weight)
+        scores = ops.take_along_axis(y_true, top, axis=-1)[..., 0]
+        keras.metrics.Mean.update_state(self, scores, sample_weight)

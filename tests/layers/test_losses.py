@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 
 from keras_vqa.layers import AnswerAccuracy, SoftmaxLoss, SoftScoreLoss
@@ -24,3 +25,11 @@ def test_accuracy_is_the_top_answers_score_over_weighted_questions():
         targets, np.array([[[0, 1], [1, 0], [1, 0]]], "float32"), np.array([[1.5, 1.5, 0]])
     )
     close(metric.result(), 0.45)
+
+
+def test_callbacks_know_that_a_higher_accuracy_is_better():
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)])
+    model.compile("sgd", SoftmaxLoss(), metrics=[AnswerAccuracy()], run_eagerly=True)
+    stopper = keras.callbacks.EarlyStopping("accuracy")
+    model.fit(np.eye(2), np.eye(2), callbacks=[stopper], verbose=0)
+    assert stopper.monitor_op(1.0, 0.0)

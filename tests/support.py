@@ -67,10 +67,10 @@ def write_tiny_encoder(folder):
 
 
 def tiny(preset):
-    """Changes that keep a preset's structure and make it train in seconds."""
+    """A value for every setting, which keeps a preset's structure and trains in seconds."""
     given = keras_vqa.preset(preset)
     wide = 64 if given.model.family == "mcb" else 24
-    return {
+    changes = {
         "epochs": 2,
         "batch_size": 24,
         "min_batches": 1,
@@ -88,6 +88,8 @@ def tiny(preset):
         "optimizer.decay": 1,
         "optimizer.average_epochs": min(0.5, given.optimizer.average_epochs),
     }
+    flat = given.override(changes).flat()
+    return {key: "null" if value is None else value for key, value in flat.items()}
 
 
 # A bag of words compiles in a fraction of the time.
@@ -97,6 +99,21 @@ QUICK = tiny("default") | {
     "siamese.output": 0,
     "siamese.fusion": 0,
 }
+
+
+def simple_model(preprocessor, activation=None, units=32):
+    """A user's own model, which compiles in a moment."""
+    import keras
+    from keras import layers
+
+    inputs, vocabulary = preprocessor.inputs("tokens", "pooled"), preprocessor.vocabulary
+    words = layers.Embedding(len(vocabulary.words), units, name="words")(inputs["tokens"])
+    fused = layers.Multiply(name="fusion")(
+        [keras.ops.sum(words, axis=1), layers.Dense(units)(inputs["pooled"]) + 1]
+    )
+    return keras.Model(
+        inputs, layers.Dense(len(vocabulary.answers), activation)(layers.Dropout(0.05)(fused))
+    )
 
 
 def table_for(shapes, settings):

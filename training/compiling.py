@@ -2,12 +2,11 @@
 
 import keras
 
+from keras_vqa.errors import InputError
 from keras_vqa.layers import AnswerAccuracy, SoftmaxLoss, SoftScoreLoss
-from keras_vqa.models.building import suits_xla
+from keras_vqa.layers.fusions import suits_xla
 from keras_vqa.settings import Settings
 from keras_vqa.training.siamese import SiameseModel
-
-_TAPS = ("output", "fusion", "question", "vision")
 
 
 def make_loss(settings: Settings) -> keras.losses.Loss:
@@ -15,14 +14,11 @@ def make_loss(settings: Settings) -> keras.losses.Loss:
 
 
 def make_optimizer(settings: Settings, steps_per_epoch: int) -> keras.optimizers.Optimizer:
+    """Its rate is a plain number, which callbacks can change. `decay_callback` lowers it."""
     given = settings.optimizer
-    updates = max(1, steps_per_epoch // given.accumulate)
-    rate = keras.optimizers.schedules.ExponentialDecay(
-        given.learning_rate, given.decay_epochs * updates, given.decay, staircase=True
-    )
     kind = keras.optimizers.Adam if given.name == "adam" else keras.optimizers.Adamax
     return kind(
-        rate,
+        given.learning_rate,
         weight_decay=given.weight_decay or None,
         global_clipnorm=given.clip_norm or None,
         gradient_accumulation_steps=given.accumulate if given.accumulate > 1 else None,
@@ -31,17 +27,34 @@ def make_optimizer(settings: Settings, steps_per_epoch: int) -> keras.optimizers
     )
 
 
+def decay_callback(settings: Settings) -> keras.callbacks.Callback:
+    """Applies `optimizer.decay`, on top of whatever other callbacks do to the rate."""
+    given = settings.optimizer
+    return keras.callbacks.LearningRateScheduler(
+        lambda epoch, rate: rate * given.decay if epoch and not epoch % given.decay_epochs else rate
+    )
+
+
+def with_siamese_loss(model: keras.Model, settings: Settings) -> keras.Model:
+    """`model` inside a `SiameseModel` if the settings give any tap a weight, or else itself."""
+    taps = settings.siamese.weights
+    if absent := taps.keys() - {layer.name for layer in model.layers} - {"output"}:
+        tap = min(absent)
+        raise InputError(
+            f'`siamese.{tap}` would do nothing: this model has no layer named "{tap}". Set it to 0.'
+        )
+    return SiameseModel(model, taps) if taps else model
+
+
 def compile_for_training(
     model: keras.Model, settings: Settings, steps_per_epoch: int, jit_compile: bool = True
 ) -> keras.Model:
-    """`model` compiled as the settings say, inside a `SiameseModel` if any tap has a weight."""
+    """A model that returns logits, with the settings' loss, optimiser and siamese dropout."""
     if settings.optimizer.l2:
         for weight in model.trainable_weights:
             if "kernel" in weight.name:
                 weight.regularizer = keras.regularizers.L2(settings.optimizer.l2)
-    present = {layer.name for layer in model.layers}
-    taps = {tap: w for tap in _TAPS if (w := getattr(settings.siamese, tap)) and tap in present}
-    trainer = SiameseModel(model, taps) if taps else model
+    trainer = with_siamese_loss(model, settings)
     trainer.compile(
         make_optimizer(settings, steps_per_epoch),
         make_loss(settings),

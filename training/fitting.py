@@ -1,25 +1,31 @@
 """Training a model into a run folder."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import keras
 
-from keras_vqa.allocator import keep_freed_memory
 from keras_vqa.answering import Run
-from keras_vqa.console import note, progress_bar
+from keras_vqa.console import note, progress_bar, silenced
 from keras_vqa.features import Features, Images
-from keras_vqa.files import PathLike
+from keras_vqa.files import PathLike, locked
+from keras_vqa.outputs import check_output
 from keras_vqa.questions.reading import Questions
-from keras_vqa.runs.folder import RunFolder
-from keras_vqa.scoring import score_answers
-from keras_vqa.settings import Settings
+from keras_vqa.runs import RunDescription, RunFolder
+from keras_vqa.runs.folder import FORMAT_VERSION, History
+from keras_vqa.scoring import accuracies, interval, score_answers
+from keras_vqa.settings import OWN_MODEL, Settings
 from keras_vqa.settings import preset as preset_settings
-from keras_vqa.training.callbacks import Keeper, Progress, best_epoch
-from keras_vqa.training.checkpoints import History, restore_checkpoint
+from keras_vqa.training.callbacks import Progress, SaveEpoch, best_epoch, write_history_if_free
+from keras_vqa.training.checkpoints import restore_checkpoint
 from keras_vqa.training.data import TrainingData, prepare
-from keras_vqa.training.devices import join_hosts
-from keras_vqa.training.job import Job
+from keras_vqa.training.devices import join_hosts, open_devices
+from keras_vqa.training.job import Build, Job
+from keras_vqa.training.resuming import began_as, check_resumable
+from keras_vqa.training.unread import changed_keys, refuse_unread
+
+Callbacks = Sequence[keras.callbacks.Callback]
 
 
 def train(
@@ -28,49 +34,93 @@ def train(
     out: PathLike,
     images: Images = None,
     features: Features = None,
+    model: Build | None = None,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
     split: str | None = None,
     validation: Questions | None = None,
     glove: PathLike | None = None,
     init_from: PathLike | None = None,
-    callbacks: Sequence[keras.callbacks.Callback] = (),
+    callbacks: Callbacks = (),
+    skip_missing: bool = False,
+    overwrite: bool = False,
+    verbose: int = 1,
 ) -> Run | None:
     """Train on questions and their photos or features. The same call again goes on from the
     last finished epoch.
 
     Args:
-        preset: By default `default`, or the settings of `init_from`.
-        settings: Changes to the preset, such as `{"epochs": 10, "dropout.rate": 0.3}`.
+        model: A function from a `Preprocessor` to a Keras model of your own. It is called
+            more than once. If it compiles the model, that optimiser and loss are used.
+        preset: By default `default`, or the settings of the run in `out` or `init_from`.
+        settings: Changes to the preset, such as `{"epochs": 10, "dropout.rate": 0.3}`. One that
+            the model does not read is refused.
         split: The file's split to train on, or several, as in `"train+val"`.
         validation: Questions to choose the best epoch on; see `prepare`.
         glove: Pretrained word vectors in GloVe's text format.
-        init_from: A run whose weights to start from, matching words and answers by name.
+        init_from: A run whose weights, words and answers to start from.
+        callbacks: Keras callbacks. They see `val_loss`, and `val_accuracy` from 0 to 1.
+        skip_missing: Leaves out the questions whose photo is missing, and counts them.
+        overwrite: Write into a folder that holds other files. A run is never replaced.
+        verbose: 0 prints nothing.
 
     Returns:
         The best epoch's model; on every host but the first, None.
+
+    Example:
+        ```python
+        run = keras_vqa.train("questions.csv", images="photos", out="run")
+        print(run.ask("photo.jpg", "What is on the table?").answer)
+        ```
     """
-    keep_freed_memory()
     join_hosts()
-    source = Run(init_from) if init_from else None
-    base = source.settings if source and not preset else preset_settings(preset or "default")
-    chosen = base.override(settings or {})
-    chosen.check()
-    folder, encoder = RunFolder(out), source.description.encoder if source else None
-    folder.check_usable()
-    if folder.model.exists():  # A run goes on with its encoder, whatever the hub has by now.
-        encoder = folder.read_description().encoder
-    data = prepare(
+    read = [
         questions,
-        chosen,
-        images=images,
-        features=features,
-        split=split,
-        validation=validation,
-        glove=glove,
-        encoder=encoder,
-    )
-    return fit(data, chosen, out, source, callbacks)
+        getattr(questions, "files", None),
+        images,
+        features,
+        validation,
+        glove,
+        init_from,
+    ]
+    folder = RunFolder(check_output(out, "run", inputs=read, overwrite=overwrite))
+    earlier, changes = folder.earlier_run(), settings or {}
+    source = Run(init_from) if init_from and not earlier else None
+    before = earlier.preprocessor if earlier else source.preprocessor if source else None
+
+    base = starting_settings(preset, model)
+    if before and (preset is None or (earlier and began_as(before.settings, base, changes))):
+        base = before.settings
+    chosen, keys = base.override(changes), changed_keys(base, changes)
+    if model is None:
+        refuse_unread(keys, [chosen])  # Before the photos are encoded.
+    with silenced(not verbose):
+        data = prepare(
+            questions,
+            chosen,
+            images=images,
+            features=features,
+            split=split,
+            validation=validation,
+            glove=glove,
+            skip_missing=skip_missing,
+            # A run goes on with its backbone, whatever the hub has by now.
+            encoder=before.encoder if before else None,
+            record=before.record if before else None,
+        )
+        if data.with_word_vectors(chosen).words.width == chosen.words.width and glove:
+            keys.discard("words.width")
+        if keys and (model or glove):
+            refuse_unread(keys, [chosen], data, model)
+        return fit(data, chosen, folder.path, source, callbacks, model, overwrite)
+
+
+def starting_settings(preset: str | None, model: Build | None) -> Settings:
+    """A preset's settings. A user's model gets siamese dropout only by asking for it."""
+    if model is None:
+        return preset_settings(preset or "default")
+    unasked = {} if preset else {"siamese.output": 0}
+    return preset_settings(preset or "small").override({"model.family": OWN_MODEL, **unasked})
 
 
 def fit(
@@ -78,28 +128,92 @@ def fit(
     settings: Settings,
     out: PathLike,
     init_from: Run | None = None,
-    callbacks: Sequence[keras.callbacks.Callback] = (),
+    callbacks: Callbacks = (),
+    model: Build | None = None,
+    overwrite: bool = False,
 ) -> Run | None:
     """`train`, for data that is already prepared."""
-    job, folder = Job(data, settings, init_from), RunFolder(out)
-    job.describe()
-    if not job.devices.is_first:
-        job.run(len(_restore(job, folder)), callbacks=callbacks)
+    folder = RunFolder(check_output(out, "run", overwrite=overwrite))
+    settings = data.with_word_vectors(settings)
+    if model is not None:
+        settings = settings.override({"model.family": OWN_MODEL})
+    if not open_devices(settings).is_first:
+        job, history = _start(folder, folder.earlier_run(), data, settings, init_from, model)
+        job.run(len(history), callbacks=callbacks)
         return None
-    with folder.claimed(job.description):
-        history, epochs, steps = _restore(job, folder), job.settings.epochs, len(job.batches)
+    with locked(folder.path, f"Another process is training in {folder.path}."):
+        earlier = folder.earlier_run()
+        job, history = _start(folder, earlier, data, settings, init_from, model)
+        description = _begin(folder, earlier, job, history)
+        epochs, steps = job.settings.epochs, len(job.batches)
         if history:
             note(f"{out} has finished {len(history)} of {epochs} epochs.")
         if len(history) < epochs:
+
+            def latest_interval() -> list[float]:
+                assert data.validation is not None
+                return interval(
+                    accuracies(job.validation.answers, data.validation), data.validation
+                )
+
             with progress_bar("Training", epochs * steps, len(history) * steps) as advance:
-                keeper = Keeper(folder, job.candidate, history)
-                job.run(len(history), callbacks=[keeper, Progress(advance, history), *callbacks])
-        job.candidate.load_weights(folder.model)
-        if data.validation is not None:
-            scores = score_answers(job.validation.answers(), data.validation)
-            folder.write_scores(scores | {"epoch": best_epoch(history)["epoch"]})
-    return Run(out, job.candidate)
+                # Ours come last, to keep what the user's have changed and logged.
+                ours = (
+                    SaveEpoch(folder, job.candidate, history),
+                    Progress(advance, history, latest_interval),
+                )
+                job.run(len(history), callbacks=[*callbacks, *ours])
+        _finish(folder, description, job, history)
+    return Run(folder.path, job.candidate)
 
 
-def _restore(job: Job, folder: RunFolder) -> History:
-    return restore_checkpoint(folder.checkpoint, job.trainer) if folder.checkpoint.exists() else []
+def _start(
+    folder: RunFolder,
+    earlier: RunDescription | None,
+    data: TrainingData,
+    settings: Settings,
+    init_from: Run | None,
+    model: Build | None,
+) -> tuple[Job, History]:
+    """The job, and the epochs that it has finished."""
+    if earlier is not None:
+        check_resumable(folder, earlier, data, settings)
+    if earlier is None or not folder.checkpoint.exists():
+        return Job(data, settings, init_from, model), []
+    own = earlier.preprocessor.settings.override({"epochs": settings.epochs})
+    job = Job(data, own, model=model, resumed=earlier.preprocessor)
+    return job, restore_checkpoint(folder.checkpoint, job.trainer, own)
+
+
+def _begin(
+    folder: RunFolder, earlier: RunDescription | None, job: Job, history: History
+) -> RunDescription:
+    """Describe the run to the user and in its folder."""
+    job.describe()
+    settings = job.settings.override({"epochs": max(len(history), job.settings.epochs)})
+    description = replace(
+        job.description, preprocessor=replace(job.preprocessor, settings=settings)
+    )
+    if earlier is None:
+        folder.clear()
+    else:
+        description = replace(description, temperature=earlier.temperature)
+        best = folder.read_model(earlier)  # If it is damaged, say so before training.
+        if earlier.format_version < FORMAT_VERSION:
+            folder.write_model(best)
+    folder.write_description(description)
+    return description
+
+
+def _finish(folder: RunFolder, description: RunDescription, job: Job, history: History) -> None:
+    """Go back to the best epoch, and score and calibrate it."""
+    job.candidate.load_weights(folder.model)
+    write_history_if_free(folder, history)
+    if (held := job.data.validation) is None:
+        return
+    job.validation.score()
+    scores = score_answers(job.validation.answers, held)
+    if record := job.preprocessor.record:
+        scores["trained_on"] = record.overlap(held, job.data.features)
+    folder.write_scores(scores | {"epoch": best_epoch(history)["epoch"]})
+    folder.write_description(replace(description, temperature=job.validation.temperature()))

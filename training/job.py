@@ -1,76 +1,91 @@
 """One model with its batches, ready for `model.fit`."""
 
-from collections.abc import Sequence
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
 import keras
 
-from keras_vqa.allocator import keep_freed_memory
 from keras_vqa.answering import Run
-from keras_vqa.batches import Batches
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
-from keras_vqa.models import (
-    build_model,
-    set_feature_statistics,
-    set_text_vectors,
-    set_word_vectors,
-    transfer_weights,
-)
-from keras_vqa.models.building import precision
-from keras_vqa.runs.folder import RunDescription
-from keras_vqa.settings import Settings
+from keras_vqa.models import logits_only, set_word_vectors, transfer_weights
+from keras_vqa.models.building import build_family, precision
+from keras_vqa.models.families import family_of
+from keras_vqa.models.outputs import with_named_outputs
+from keras_vqa.models.weights import TrainingSample
+from keras_vqa.preprocessing import Preprocessor, TrainingRecord
+from keras_vqa.preprocessing.feeding import as_expected
+from keras_vqa.preprocessing.record import warn_of_overlap
+from keras_vqa.runs import RunDescription
+from keras_vqa.runs.model_file import loading_obstacle
+from keras_vqa.settings import OWN_MODEL, Settings
 from keras_vqa.text import Vocabulary
-from keras_vqa.training.callbacks import Validation
-from keras_vqa.training.compiling import compile_for_training
+from keras_vqa.training.compiling import compile_for_training, decay_callback, with_siamese_loss
 from keras_vqa.training.data import TrainingData
-from keras_vqa.training.devices import open_devices, precision_policy
+from keras_vqa.training.devices import describe, open_devices, precision_policy
+from keras_vqa.training.validation import Validation
+
+Build = Callable[[Preprocessor], keras.Model]
 
 
 class Job:
     """Builds everything that follows from some data and settings.
 
+    Args:
+        init_from: A run whose weights, words and answers to start from.
+        model: Builds a user's own model, in place of the settings' family.
+        resumed: The preprocessor of the run that this goes on with.
+
     Attributes:
         trainer: The compiled model, at the training precision and on the training devices.
         candidate: A plain float32 model that gets the trainer's weights after each epoch.
+        validation: The callback that scores it.
     """
 
     def __init__(
-        self, data: TrainingData, settings: Settings, init_from: Run | None = None
+        self,
+        data: TrainingData,
+        settings: Settings,
+        init_from: Run | None = None,
+        model: Build | None = None,
+        resumed: Preprocessor | None = None,
     ) -> None:
-        keep_freed_memory()
-        self.data, self.settings = data, data.suit(settings)
-        settings, features = self.settings, data.features
-        self.devices, self.vocabulary = open_devices(settings), Vocabulary.fit(data.train, settings)
-        reading = (features, self.vocabulary, settings)
-        self.batches = Batches(data.train, *reading, training=True, replicas=self.devices.replicas)
-        self._held = Batches(data.validation, *reading) if data.validation else None
+        self.data, self.devices = data, open_devices(settings)
+        settings = data.with_word_vectors(settings)
+        if model is not None:
+            settings = settings.override({"model.family": OWN_MODEL})
+        given = resumed or _fit_preprocessor(data, settings, init_from)
+        given = replace(given, settings=settings)
 
-        keras.utils.set_random_seed(settings.seed)
-        with precision("float32"):
-            self.candidate = build_model(settings, self.vocabulary, features.width)
-        set_feature_statistics(self.candidate, features, data.train.images)
-        set_text_vectors(self.candidate, self.vocabulary, features, data.train.images)
-        if data.word_vectors:
-            set_word_vectors(self.candidate, self.vocabulary, data.word_vectors)
-        if init_from is not None:
-            self._start_from(init_from)
+        with _seeded(settings.seed), precision("float32"):
+            self.candidate, built = _build(model, given)
+        self.preprocessor = given.suited_to(built) if model else given
+        self.settings, self.vocabulary = self.preprocessor.settings, self.preprocessor.vocabulary
+        reading = (data.features, self.candidate)
+        self.batches = self.preprocessor.batches(
+            data.train, *reading, training=True, replicas=self.devices.replicas
+        )
+        self._held = (
+            self.preprocessor.batches(data.validation, *reading) if data.validation else None
+        )
         self.validation = Validation(self.candidate, self._held, self.vocabulary, self.devices)
+        if resumed is None:
+            self._initialize(init_from, is_own=model is not None)
 
         weights = self.candidate.get_weights()
-        with self.devices.building(), precision(precision_policy(settings)):
-            model = build_model(settings, self.vocabulary, features.width)
-            model.set_weights(weights)
-            self.trainer = compile_for_training(
-                model, settings, len(self.batches), self.devices.jit_compile
-            )
+        with _seeded(settings.seed), self.devices.building(), precision(precision_policy(settings)):
+            named, built = _build(model, given)
+            named.set_weights(weights)
+            self.trainer = self._compiled(named, built)
             self.trainer.optimizer.build(self.trainer.trainable_variables)
+        self.batches.finish = partial(as_expected, model=self.trainer)
 
     @property
     def description(self) -> RunDescription:
-        features = self.data.features
-        return RunDescription(
-            self.settings, self.vocabulary, features.encoder, features.width, self.data.fingerprint
-        )
+        return RunDescription(self.preprocessor, self.data.fingerprint)
 
     def run(
         self,
@@ -78,20 +93,21 @@ class Job:
         epochs: int | None = None,
         callbacks: Sequence[keras.callbacks.Callback] = (),
     ) -> keras.callbacks.History:
-        """Train. The callbacks see `val_accuracy` in each epoch's logs."""
+        """Train. The callbacks see `val_accuracy` and `val_loss` in each epoch's logs."""
+        decay = [decay_callback(self.settings)] if self.settings.optimizer.decay != 1 else []
         with self.devices.fitting(self.trainer):
             return self.trainer.fit(
                 self.devices.feed(self.batches, initial_epoch),
                 steps_per_epoch=len(self.batches),
                 initial_epoch=initial_epoch,
                 epochs=epochs or self.settings.epochs,
-                callbacks=[self.validation, *callbacks],
+                callbacks=[*decay, self.validation, *callbacks],
                 shuffle=False,
                 verbose=0,
             )
 
     def describe(self) -> None:
-        """Print the data's counts, and the best accuracy that the answer vocabulary allows."""
+        """Print the data's counts, the best accuracy that the answers allow, and the device."""
         for name, batches in (("Training", self.batches), ("Validation", self._held)):
             if batches is None:
                 note(f"{name}: none, so the last epoch is kept")
@@ -101,19 +117,113 @@ class Job:
                 f"{name}: {len(questions):,} questions on {len(questions.images):,} "
                 f"images; accuracy ceiling {batches.encoded.ceiling():.1f}%"
             )
+        if self.data.validation and (record := self.preprocessor.record):
+            warn_of_overlap(
+                record.overlap(self.data.validation, self.data.features), self.data.validation
+            )
         words, answers = self.vocabulary.words[2:], self.vocabulary.answers
         note(f"Vocabulary: {len(words):,} words" + f", {len(answers):,} answers" * bool(answers))
         if self.data.word_vectors:
             covered = sum(word in self.data.word_vectors for word in words)
             note(f"GloVe covers {covered:,} of the words ({covered / max(1, len(words)):.1%})")
+        note(describe(self.settings))
+        if self.settings.model.family == OWN_MODEL and (
+            obstacle := loading_obstacle(keras.saving.serialize_keras_object(self.candidate))
+        ):
+            raise InputError(f"This model could not be loaded once trained. {obstacle}")
 
-    def _start_from(self, run: Run) -> None:
-        run.check_features(self.data.features)
+    def _initialize(self, source: Run | None, is_own: bool) -> None:
+        data, model = self.data, self.candidate
+        sample = TrainingSample(
+            data.features, data.train.images, data.word_vectors, self.batches.encoded.mean_targets()
+        )
+        sample.standardize(model)
+        if not is_own and hasattr(family := family_of(self.settings), "initialize"):
+            family.initialize(model, self.settings, self.vocabulary, sample)
+        if data.word_vectors:
+            set_word_vectors(model, self.vocabulary, data.word_vectors)
+        if source is None:
+            return
         try:
-            found = transfer_weights(self.candidate, self.vocabulary, run.model, run.vocabulary)
+            transfer_weights(model, self.vocabulary, source.model, source.vocabulary)
         except ValueError as error:
             raise InputError(
-                f"Cannot start from {run.folder.path}: {error}. Leave out --preset, --glove and "
+                f"Cannot start from {source.folder.path}: {error}. Leave out `preset`, `glove` and "
                 "changes of size, to use that run's own settings."
             ) from None
-        note(f"From {run.folder.path}: {found['words']:,} words, {found['answers']:,} answers")
+
+    def _compiled(self, named: keras.Model, built: keras.Model) -> keras.Model:
+        """A model that its builder compiled keeps its own optimiser and loss."""
+        if not built.compiled:
+            steps, jit_compile = len(self.batches), self.devices.jit_compile
+            return compile_for_training(logits_only(named), self.settings, steps, jit_compile)
+        if (trainer := with_siamese_loss(built, self.settings)) is not built:
+            trainer.compile(built.optimizer, built.loss, jit_compile=built.jit_compile)
+        return trainer
+
+
+def _build(model: Build | None, preprocessor: Preprocessor) -> tuple[keras.Model, keras.Model]:
+    """The model with named outputs, and as its builder returned it."""
+    settings, vocabulary = preprocessor.settings, preprocessor.vocabulary
+    if model is None:
+        return (build_family(settings, vocabulary, preprocessor.feature_width),) * 2
+    built = model(preprocessor)
+    return with_named_outputs(built, len(vocabulary.answers)), built
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Keras seeds each initializer and dropout layer from Python's generator, which is put back."""
+    before = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(before)
+
+
+def _fit_preprocessor(data: TrainingData, settings: Settings, source: Run | None) -> Preprocessor:
+    vocabulary = Vocabulary.fit(data.train, settings)
+    if source is None:
+        fitted = Preprocessor.fit(data.train, data.features, settings, vocabulary)
+        return replace(
+            fitted, record=TrainingRecord().adding(data.train, data.validation, data.features)
+        )
+    earlier = source.preprocessor
+    earlier.check_features(data.features, source.folder.path)
+    _warn_of_forgetting(data, vocabulary, source)
+    fitted = Preprocessor.fit(
+        data.train, data.features, settings, vocabulary.after(earlier.vocabulary)
+    )
+    record = (earlier.record or TrainingRecord()).adding(data.train, data.validation, data.features)
+    return replace(fitted, sizes=earlier.sizes or fitted.sizes, record=record)
+
+
+def _warn_of_forgetting(data: TrainingData, new: Vocabulary, source: Run) -> None:
+    """A model keeps only what it goes on being trained on."""
+    path, old, record = source.folder.path, source.vocabulary, source.preprocessor.record
+    note(
+        f"From {path}: {len(old.words) - 2:,} words"
+        + f", {len(old.answers):,} answers" * bool(old.answers)
+    )
+    shares = {
+        "answers": (
+            sum(new.answer_id(answer) is not None for answer in old.answers),
+            len(old.answers),
+        )
+    }
+    if record is not None:
+        shares["training questions"] = (
+            record.overlap(data.train, data.features)["questions"],
+            len(record.questions),
+        )
+    if lacking := [
+        f"{kept:,} of its {total:,} {name}"
+        for name, (kept, total) in shares.items()
+        if kept < 0.8 * total
+    ]:
+        note(
+            f"Warning: these questions will make the model forget much of what {path} knows, since "
+            f"they hold only {' and '.join(lacking)}. To add to a model, train on its old "
+            "files and the new ones together."
+        )

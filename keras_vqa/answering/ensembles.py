@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_vqa.answering.prediction import batch_logits, probabilities, rank
+from keras_vqa.answering.prediction import batch_outputs, rank
 from keras_vqa.answering.run import Run
+from keras_vqa.console import silenced
 from keras_vqa.errors import InputError
 from keras_vqa.features import Features, Images
+from keras_vqa.questions import QuestionSet
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.scoring import SCORERS, Ranking
 from keras_vqa.text import Vocabulary
@@ -21,12 +23,21 @@ def predict_together(
     images: Images = None,
     features: Features = None,
     top: int = 5,
+    verbose: int = 1,
 ) -> list[Ranking]:
-    """Rank answers by the runs' mean probability. A run gives 0 to an answer that it lacks."""
-    questions = as_questions(questions)
+    """Rank answers by the runs' mean confidence. A run gives 0 to an answer that it lacks."""
     if len(runs) == 1:
-        return runs[0].predict(questions, images=images, features=features, top=top)
-    if len({run.settings.scores_choices for run in runs}) > 1:
+        return runs[0].predict(
+            questions, images=images, features=features, top=top, verbose=verbose
+        )
+    with silenced(not verbose):
+        return _rank_together(runs, as_questions(questions), images, features, top)
+
+
+def _rank_together(
+    runs: Sequence[Run], questions: QuestionSet, images: Images, features: Features, top: int
+) -> list[Ranking]:
+    if len({"choices" in run.signature for run in runs}) > 1:
         raise InputError("Multiple-choice and open-ended runs cannot be averaged together.")
     key = SCORERS[questions.scorer].key
     spellings: dict[str, str] = {}
@@ -39,11 +50,11 @@ def predict_together(
         total = np.memmap(file, "float32", "w+", shape=(len(questions), max(1, width)))
         for run in runs:
             columns = np.array([union.answer_id(a) for a in run.vocabulary.answers] or range(width))
-            for numbers, logits in batch_logits(
-                run.model, run.batches(questions, images, features)
+            for numbers, scores in batch_outputs(
+                run.scorer, run.batches(questions, images, features)
             ):
-                shares = probabilities(logits, run.settings) / len(runs)
-                np.add.at(total, (numbers[:, None], columns), shares.astype("float32"))
+                shares = np.exp(scores[numbers >= 0])[:, : len(columns)] / len(runs)
+                np.add.at(total, (numbers[numbers >= 0][:, None], columns), shares)
         return [
             rank(q, np.asarray(row), union, top) for q, row in zip(questions, total, strict=True)
         ]

@@ -1,6 +1,7 @@
 """From batches to ranked answers."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -8,10 +9,9 @@ import numpy as np
 
 from keras_vqa.batches import Batches
 from keras_vqa.batches.serving import one_ahead
-from keras_vqa.models.building import suits_xla
+from keras_vqa.layers.fusions import suits_xla
 from keras_vqa.questions import Question
 from keras_vqa.scoring import Candidate, Ranking
-from keras_vqa.settings import Settings
 from keras_vqa.text import Vocabulary
 
 
@@ -26,25 +26,22 @@ class WithDropout(keras.Model):
     def call(self, inputs: Any) -> Any:
         return self.model(inputs, training=True)
 
+    @contextmanager
+    def in_use(self) -> Iterator["WithDropout"]:
+        """Afterwards, undoes what training mode has done to a batch normalisation's statistics."""
+        before = [(weight, weight.numpy()) for weight in self.model.non_trainable_weights]
+        try:
+            yield self
+        finally:
+            for weight, value in before:
+                weight.assign(value)
 
-def batch_logits(model: keras.Model, batches: Batches) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each batch, its questions' numbers and their logits."""
+
+def batch_outputs(model: keras.Model, batches: Batches) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each batch, its slots' question numbers, with -1 where empty, and the model's output."""
     inputs = one_ahead(lambda step: batches.inputs(batches.layout(step)), len(batches))
     for step, batch in enumerate(inputs):
-        numbers = batches.layout(step).questions
-        yield numbers[numbers >= 0], model.predict_on_batch(batch)[numbers >= 0]
-
-
-def probabilities(
-    logits: np.ndarray, settings: Settings, columns: np.ndarray | None = None
-) -> np.ndarray:
-    """Of all the answers, or of just the `columns` along the last axis."""
-    chosen = logits if columns is None else np.take_along_axis(logits, columns, axis=-1)
-    wide = chosen.astype("float64")  # In float32, confident answers would tie at 1.
-    if settings.loss == "sigmoid":
-        return 1 / (1 + np.exp(-wide.clip(-700)))
-    peak = logits.max(axis=-1, keepdims=True)
-    return np.exp(wide - peak) / np.exp(logits - peak).sum(axis=-1, keepdims=True, dtype="float64")
+        yield batches.layout(step).questions, model.predict_on_batch(batch)
 
 
 def best_columns(scores: np.ndarray, top: int) -> np.ndarray:
@@ -57,34 +54,53 @@ def best_columns(scores: np.ndarray, top: int) -> np.ndarray:
     return np.take_along_axis(best, order, axis=-1)
 
 
-def rank(question: Question, scores: np.ndarray, vocabulary: Vocabulary, top: int) -> Ranking:
-    """The best answers, given a score for each of the vocabulary's or, if it has none, each choice.
+def rank(question: Question, confidences: np.ndarray, vocabulary: Vocabulary, top: int) -> Ranking:
+    """The best answers, given a confidence in each of the vocabulary's or else in each choice.
 
-    An open-ended model that is given choices picks among them.
+    An open-ended model that is given choices picks among them. They share a confidence of 1,
+    unless it lacks one of them, which may be the right one.
     """
-    names = question.choices or vocabulary.answers
+    names, knows_all = question.choices or vocabulary.answers, True
     if question.choices and vocabulary.answers:
-        known = map(vocabulary.answer_id, question.choices)
-        scores = np.array([0.0 if at is None else scores[at] for at in known])
-    if question.choices:
-        scores = scores[: len(names)]
-        scores = scores / scores.sum() if scores.sum() else np.full(len(names), 1 / len(names))
-    return [Candidate(names[at], float(scores[at])) for at in best_columns(scores, top)]
+        known = [vocabulary.answer_id(choice) for choice in question.choices]
+        confidences = np.array([0.0 if at is None else confidences[at] for at in known])
+        knows_all = None not in known
+    confidences = confidences[: len(names)]
+    if question.choices and knows_all and confidences.any():
+        confidences = confidences / confidences.sum()
+    return [Candidate(names[at], float(confidences[at])) for at in best_columns(confidences, top)]
+
+
+def rank_batch(
+    numbers: np.ndarray,
+    log_confidences: np.ndarray,
+    batches: Batches,
+    vocabulary: Vocabulary,
+    top: int,
+) -> dict[int, Ranking]:
+    """The best answers to one batch's questions, by their numbers."""
+    rows = log_confidences.reshape(numbers.size, -1)
+    best = best_columns(rows, top)
+    confidences = np.exp(np.take_along_axis(rows, best, axis=-1), dtype="float64").tolist()
+    rankings = {}
+    for row, (number, columns) in enumerate(
+        zip(numbers.ravel().tolist(), best.tolist(), strict=True)
+    ):
+        if number < 0:
+            continue
+        if (question := batches.questions[number]).choices:
+            rankings[number] = rank(question, np.exp(rows[row], dtype="float64"), vocabulary, top)
+        else:
+            names = (vocabulary.answers[at] for at in columns)
+            rankings[number] = list(map(Candidate, names, confidences[row]))
+    return rankings
 
 
 def rank_batches(
     model: keras.Model, batches: Batches, vocabulary: Vocabulary, top: int
 ) -> list[Ranking]:
-    """Every question's best answers, in the questions' order."""
-    rankings: list[Ranking] = [[]] * len(batches.questions)
-    for numbers, logits in batch_logits(model, batches):
-        best = best_columns(logits, top)
-        shares = probabilities(logits, batches.settings, best).tolist()
-        for row, number in enumerate(numbers.tolist()):
-            if (question := batches.questions[number]).choices:
-                scores = probabilities(logits[row], batches.settings)
-                rankings[number] = rank(question, scores, vocabulary, top)
-            else:
-                names = (vocabulary.answers[at] for at in best[row].tolist())
-                rankings[number] = list(map(Candidate, names, shares[row]))
-    return rankings
+    """Every question's best answers in order, from a model that returns log-confidences."""
+    rankings: dict[int, Ranking] = {}
+    for numbers, outputs in batch_outputs(model, batches):
+        rankings |= rank_batch(numbers, outputs, batches, vocabulary, top)
+    return [rankings[number] for number in range(len(rankings))]

@@ -1,53 +1,66 @@
 """A trained model, ready to answer."""
 
-import os
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
+from PIL import Image
 
-from keras_vqa.allocator import keep_freed_memory
 from keras_vqa.answering.answer import Answer
-from keras_vqa.answering.prediction import WithDropout, probabilities, rank, rank_batches
-from keras_vqa.backbones.identity import file_digest
+from keras_vqa.answering.doubts import doubts
+from keras_vqa.answering.prediction import WithDropout, rank, rank_batches
+from keras_vqa.answering.recent import RecentPhotos
 from keras_vqa.backbones.images import ImageBackbone
 from keras_vqa.batches import Batches
+from keras_vqa.console import silenced
 from keras_vqa.errors import InputError
-from keras_vqa.features import Features, FeatureSource, ImageFeatures, Images, open_features
+from keras_vqa.features import Features, FeatureSource, ImageFeatures, Images
+from keras_vqa.features import skip_missing as without_missing
 from keras_vqa.features.source import OneImage
 from keras_vqa.files import PathLike
-from keras_vqa.models import with_attention
-from keras_vqa.models.building import suits_xla
-from keras_vqa.photos import Photo, photo_pixels
+from keras_vqa.inputs import Signature
+from keras_vqa.layers.fusions import suits_xla
+from keras_vqa.models import logits_only
+from keras_vqa.models.outputs import log_confidences
+from keras_vqa.photos import Photo, open_photo
+from keras_vqa.preprocessing.record import warn_of_overlap
 from keras_vqa.questions import Question, QuestionSet
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.questions.splits import default_split
-from keras_vqa.runs.folder import RunFolder
-from keras_vqa.scoring import Ranking, accuracies, score_answers
+from keras_vqa.runs import RunFolder
+from keras_vqa.scoring import Ranking, accuracies, interval, score_answers
 from keras_vqa.scoring.scorers import percent
-from keras_vqa.text import words_read
 
-_REMEMBERED_PHOTOS = 64
+_PREVIEW_SIDE = 480
 
 
 class Run:
-    """The best model of a run folder, with its settings and vocabularies."""
+    """The model of a run folder, with its preprocessor. `keras_vqa.load` and `train` return one.
+
+    Attributes:
+        model: The Keras model, from named inputs to logits.
+        preprocessor: Makes those inputs. `settings` and `vocabulary` are its own.
+        signature: The names and sizes of the inputs.
+        folder: The run's files, with `read_history()` and `read_scores()`.
+        photos: The last few photos, encoded.
+    """
 
     def __init__(
         self, path: PathLike, model: keras.Model | None = None, compiled: bool = True
     ) -> None:
-        keep_freed_memory()
         # JAX would compile each operation by itself, which is slower still.
         self._is_eager = not compiled and keras.backend.backend() == "tensorflow"
         self.folder = RunFolder(path)
         self.description = self.folder.read_description()
-        self.settings, self.vocabulary = self.description.settings, self.description.vocabulary
-        self.model = model or self.folder.read_model()
+        self.preprocessor = self.description.preprocessor
+        self.settings, self.vocabulary = self.preprocessor.settings, self.preprocessor.vocabulary
+        self._named = model or self.folder.read_model(self.description)
+        self.model, self.signature = logits_only(self._named), Signature.of(self._named)
         self.model.jit_compile = suits_xla(self.model)
-        self._remembered = lru_cache(_REMEMBERED_PHOTOS)(lambda _digest, photo: self._encode(photo))
+        self.photos = RecentPhotos(self._encode)
 
     def ask(
         self,
@@ -63,48 +76,48 @@ class Run:
             photo: A path, an open file, a Pillow image or what `encode` returned. With
                 `features`, an image id.
             choices: Candidates to pick among; all of them are ranked.
+
+        Example:
+            ```python
+            answer = keras_vqa.load("run").ask("photo.jpg", "What is on the table?")
+            print(answer.answer, answer.score, answer.warnings)
+            ```
         """
-        asked = QuestionSet([Question(0, "photo", question, choices=tuple(choices))])
+        asked = Question(0, "photo", question, choices=tuple(choices))
+        drawn_on: Any = None
         if features is not None:
             named = QuestionSet([Question(0, str(photo), question)])
             seen = self.open_features(named, None, features)[str(photo)]
+            drawn_on = photo if Path(str(photo)).is_file() else None
+        elif isinstance(photo, ImageFeatures):
+            seen = photo
+        elif isinstance(photo, int):
+            raise InputError("An image id needs `features`, the store that holds it.")
         else:
-            seen = photo if isinstance(photo, ImageFeatures) else self.encode(photo)  # type: ignore[arg-type]
+            seen, drawn_on = self.encode(photo), photo
         batches = Batches(
-            asked, OneImage(seen, self.description.encoder), self.vocabulary, self.settings
+            QuestionSet([asked]),
+            OneImage(seen, self.preprocessor.encoder),
+            self.vocabulary,
+            self.settings,
+            signature=self.signature,
         )
-        outputs = self._explaining.predict_on_batch(batches.inputs(batches.layout(0)))
-        scores = probabilities(outputs["logits"][0, 0], self.settings)
-        words = words_read(question, self.settings.words.limit)
-        looks = "regions" in outputs and self.settings.model.inputs == "all"
-        is_photo = not isinstance(photo, ImageFeatures | int) and (
-            features is None or Path(str(photo)).is_file()
-        )
-        return Answer(
-            question,
-            rank(asked[0], scores, self.vocabulary, len(choices) or top),
-            photo if is_photo else None,  # type: ignore[arg-type]
-            seen.boxes,
-            outputs["regions"][0, 0] if looks else None,
-            list(zip(words, outputs["words"][0, 0].tolist(), strict=False))
-            if "words" in outputs
-            else None,
-        )
+        outputs = self._explainer.predict_on_batch(batches.inputs(batches.layout(0)))
+        confidences = np.exp(outputs["log_confidences"].ravel(), dtype="float64")
+        answers = rank(asked, confidences, self.vocabulary, len(choices) or top)
+        limit, regions, words = batches.encoded.word_limit, None, None
+        if "region_attention" in outputs:
+            regions = outputs["region_attention"][(0,) * (1 + self.signature.packed)]
+            regions = regions.reshape(len(regions), -1)[: len(seen.regions)]
+        if "word_attention" in outputs:
+            weights = outputs["word_attention"].ravel().tolist()
+            words = list(zip(self.vocabulary.split(question)[:limit], weights, strict=False))
+        warnings = doubts(asked, answers[0].score, self.vocabulary, limit)
+        return Answer(question, answers, warnings, drawn_on, seen.boxes, regions, words)
 
     def encode(self, photo: Photo) -> ImageFeatures:
         """A photo's features. Those of the last few files are remembered."""
-        if not isinstance(photo, str | os.PathLike):
-            return self._encode(photo)
-        if not Path(photo).is_file():
-            raise InputError(f"The photo {photo} does not exist.")
-        return self._remembered(file_digest(Path(photo)), Path(photo))
-
-    def _encode(self, photo: Photo) -> ImageFeatures:
-        identity = self.description.encoder
-        if identity.is_imported:
-            raise InputError(f"This model needs {identity}. Give --features and an image id.")
-        pixels = photo_pixels(photo, identity.resolution)
-        return self.image_encoder(np.stack([pixels]))[0]
+        return self.photos.add(photo).features
 
     def predict(
         self,
@@ -113,10 +126,12 @@ class Run:
         images: Images = None,
         features: Features = None,
         top: int = 5,
+        verbose: int = 1,
     ) -> list[Ranking]:
-        """Each question's best answers, in the questions' order."""
-        batches = self.batches(as_questions(questions), images, features)
-        return rank_batches(self.model, batches, self.vocabulary, top)
+        """Each question's `top` answers with their confidences, in the questions' order."""
+        with silenced(not verbose):
+            batches = self.batches(as_questions(questions), images, features)
+        return rank_batches(self.scorer, batches, self.vocabulary, top)
 
     def evaluate(
         self,
@@ -125,63 +140,106 @@ class Run:
         images: Images = None,
         features: Features = None,
         dropout_gap: bool = False,
+        skip_missing: bool = False,
+        verbose: int = 1,
     ) -> dict[str, Any]:
         """Percentages over every question, by the rules of the questions' benchmark.
 
-        With `dropout_gap`, also the accuracy with dropout left on, and the difference.
+        Beside `accuracy` and its 95 % `interval`, `trained_on` counts the questions and photos
+        that the model was trained on, on which a score says little.
+
+        Args:
+            dropout_gap: Adds the accuracy with dropout left on, and the difference.
+            skip_missing: Leaves out the questions whose photo is missing, and counts them.
         """
-        questions = default_split(as_questions(questions), "test", "val")
-        questions.require_answers()
-        batches = self.batches(questions, images, features)
+        with silenced(not verbose):
+            chosen = default_split(as_questions(questions), "test", "val")
+            chosen.require_answers()
+            if skip_missing:
+                chosen = without_missing(chosen, images, features)
+            batches = self.batches(chosen, images, features)
 
-        def answers(model: keras.Model) -> list[str]:
-            return [best.answer for (best,) in rank_batches(model, batches, self.vocabulary, 1)]
+            def answers(model: keras.Model) -> list[str]:
+                return [best.answer for (best,) in rank_batches(model, batches, self.vocabulary, 1)]
 
-        scores = score_answers(answers(self.model), questions)
-        if dropout_gap:
-            noisy = percent(accuracies(answers(WithDropout(self.model)), questions))
-            scores["accuracy_with_dropout"] = noisy
-            scores["dropout_gap"] = round(scores["accuracy"] - noisy, 2)
+            scores = score_answers(answers(self.scorer), chosen)
+            if (overlap := self.trained_on(chosen, batches.features)) is not None:
+                scores["trained_on"] = overlap
+                warn_of_overlap(overlap, chosen)
+            if dropout_gap:
+                with WithDropout(self.scorer).in_use() as noisy:
+                    each = accuracies(answers(noisy), chosen)
+                scores["accuracy_with_dropout"] = percent(each)
+                scores["interval_with_dropout"] = interval(each, chosen)
+                scores["dropout_gap"] = round(scores["accuracy"] - percent(each), 2)
         return scores
 
+    def trained_on(self, questions: QuestionSet, features: FeatureSource) -> dict[str, int] | None:
+        """How many of these `questions`, and of their `photos`, the model was trained on.
+
+        None for a run that does not record that, as those before version 0.4 do not.
+        """
+        record = self.preprocessor.record
+        return None if record is None else record.overlap(questions, features)
+
     def batches(self, questions: QuestionSet, images: Images, features: Features) -> Batches:
-        source = self.open_features(questions, images, features)
-        return Batches(questions, source, self.vocabulary, self.settings)
+        """The questions as this run's model reads them."""
+        return self.preprocessor.batches(
+            questions, self.open_features(questions, images, features), self.model
+        )
 
     def open_features(
         self, questions: QuestionSet, images: Images, features: Features
     ) -> FeatureSource:
-        source = open_features(questions.images, images, features, self.description.encoder)
-        self.check_features(source)
-        return source
-
-    def check_features(self, source: FeatureSource) -> None:
-        needed, width = self.description.encoder, self.description.feature_width
-        if not source.encoder.matches(needed) or source.width != width:
-            cure = "" if needed.is_imported else " Give --images, or extract with those options."
-            raise InputError(
-                f"{self.folder.path} needs {needed} ({width} wide), but {source.index.place} "
-                f"holds {source.encoder} ({source.width} wide).{cure}"
-            )
+        """The features of the questions' images, from photos or from stores that suit this run."""
+        return self.preprocessor.open_features(questions, images, features)
 
     @cached_property
-    def image_encoder(self) -> ImageBackbone:
-        encoder = ImageBackbone(self.description.encoder)
-        encoder.model.run_eagerly = self._is_eager
-        return encoder
+    def scorer(self) -> keras.Model:
+        """The model, returning the logarithm of its confidence in each answer."""
+        named, temperature = self._named, self.description.temperature
+        scores = log_confidences(
+            named.output["logits"], named.input.get("choices"), self.settings.loss, temperature
+        )
+        model = keras.Model(named.input, scores)
+        model.jit_compile = suits_xla(model)
+        return model
 
     @cached_property
-    def _explaining(self) -> keras.Model:
-        model = with_attention(self.model)
+    def backbone(self) -> ImageBackbone:
+        """The pretrained tower that encodes photos."""
+        backbone = ImageBackbone(self.preprocessor.encoder)
+        backbone.model.run_eagerly = self._is_eager
+        return backbone
+
+    @cached_property
+    def _explainer(self) -> keras.Model:
+        attention = {name: x for name, x in self._named.output.items() if name != "logits"}
+        model = keras.Model(self._named.input, {"log_confidences": self.scorer.output, **attention})
         model.jit_compile, model.run_eagerly = suits_xla(model), self._is_eager
         return model
 
+    def _encode(self, photo: Photo) -> tuple[ImageFeatures, Image.Image]:
+        identity = self.preprocessor.encoder
+        if identity.is_imported:
+            raise InputError(f"This model needs {identity}. Give `features` and an image id.")
+        image = open_photo(photo, identity.decoding)
+        features = self.backbone.encode(image)
+        image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
+        return features, image
+
 
 def load(path: PathLike, compiled: bool = True) -> Run:
-    """Open a run folder.
+    """Open a run folder. No code is run from it, so import any layers of your own first.
 
     Args:
         compiled: Whether the first `ask` takes a few seconds to make the later ones fast.
             Turn it off for a question or two.
+
+    Example:
+        ```python
+        run = keras_vqa.load("run")
+        print(run.evaluate("questions.csv", images="photos")["accuracy"])
+        ```
     """
     return Run(path, compiled=compiled)

@@ -1,4 +1,4 @@
-"""Questions and features in, batches of packs out."""
+"""Questions and features in, batches out."""
 
 from keras_vqa.batches.assembly import Batches
 

@@ -5,7 +5,9 @@ Every epoch has the same number of packs and the same capacities, so XLA compile
 """
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,7 +22,7 @@ _ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Layout:
-    """Where everything goes. -1 marks an empty slot.
+    """Where everything goes. -1 marks an empty slot. A plain batch has no axis of packs.
 
     Attributes:
         images: `(packs, images)` image numbers.
@@ -79,11 +81,20 @@ class Packer:
         self._room = words.room(per_batch / self.packs_per_batch)
         self._reference = self._deal(np.random.default_rng([seed, 0]))
         words.size_for(self._reference.questions)
+        background = ThreadPoolExecutor(1)
+        self._dealt = lru_cache(maxsize=3)(lambda epoch: background.submit(self.layout, epoch))
 
-    def layout(self, epoch: int | None) -> Layout:
-        """An epoch's packs in training order, or with None a fixed layout for evaluation."""
+    def batch(self, step: int, epoch: int | None) -> Layout:
+        """One batch of `layout(epoch)`, or with None of a fixed layout for evaluation."""
+        packs = slice(step * self.packs_per_batch, (step + 1) * self.packs_per_batch)
         if epoch is None:
-            return self._reference
+            return self._reference[packs]
+        current = self._dealt(epoch)
+        self._dealt(epoch + 1)  # A large set takes seconds to deal, which a GPU would wait for.
+        return current.result()[packs]
+
+    def layout(self, epoch: int) -> Layout:
+        """An epoch's packs in training order."""
         random = np.random.default_rng([self._seed, 1, epoch])
         chosen = self._reference  # Always fits, should no fresh deal do so.
         for _ in range(_ATTEMPTS):

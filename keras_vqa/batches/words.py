@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from keras_vqa.batches.ragged import Ragged
+from keras_vqa.inputs import CLOSING_STEPS, Signature
 from keras_vqa.settings import Settings
-from keras_vqa.settings.tree import CLOSING_STEPS
 
 _STEPS_PER_LANE = 32
 _FOLLOWED_STEPS = 14
@@ -155,8 +155,10 @@ class WordTree(WordLanes):
         return lane, step
 
 
-def word_places(tokens: Ragged, settings: Settings, training: bool) -> WordLanes:
-    if not settings.reads_word_tree:
+def word_places(
+    tokens: Ragged, signature: Signature, settings: Settings, training: bool
+) -> WordLanes:
+    if "previous" not in signature:
         return WordLanes(tokens)
     # Questions that shared a word would share its dropout mask.
     is_masked = any(map(settings.dropout.rate_at, ("words", "question")))

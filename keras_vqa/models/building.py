@@ -1,44 +1,60 @@
-"""From settings to a functional Keras model."""
+"""From settings to a functional Keras model, and other views of any model."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import keras
 from keras import ops
 
-from keras_vqa.layers import CompactBilinearFusion
+from keras_vqa.errors import InputError
+from keras_vqa.inputs import CLOSING_STEPS, INPUTS, Signature, named_inputs
 from keras_vqa.layers.common import Tensor
-from keras_vqa.models import aligned, multiple_choice, open_ended
-from keras_vqa.models.parts import Parts, tap
+from keras_vqa.models.families import family_of
+from keras_vqa.models.images import hide_image
+from keras_vqa.models.taps import tap
 from keras_vqa.settings import Settings
-from keras_vqa.settings.tree import CLOSING_STEPS
 from keras_vqa.text import Vocabulary
 
-FAMILIES = {
-    "gated-tanh": open_ended.gated_tanh,
-    "relu": open_ended.relu,
-    "mcb": open_ended.mcb,
-    "mutan": open_ended.mutan,
-    "aligned": aligned.aligned,
-    "choice-mlp": multiple_choice.choice_mlp,
-}
+
+def family_signature(settings: Settings, feature_width: int) -> Signature:
+    """What the built-in model of these settings reads."""
+    return Signature(family_of(settings).input_names(settings), True, {"width": feature_width})
+
+
+def build_family(settings: Settings, vocabulary: Vocabulary, feature_width: int) -> keras.Model:
+    """A built-in model, from packs to a dict of `logits` and whatever attention it has."""
+    settings.check()
+    inputs = family_signature(settings, feature_width).keras_inputs("float16")
+    if settings.model.inputs == "answer" and "choices" not in inputs:
+        raise InputError("`model.inputs=answer` needs a visual7w preset.")
+    is_blind = settings.model.inputs != "all"
+    outputs = family_of(settings).build(
+        hide_image(inputs) if is_blind else inputs, settings, vocabulary
+    )
+    attention = {} if is_blind else {name: x for name, x in outputs.items() if x is not None}
+    logits = tap("output", outputs["logits"], dtype="float32")
+    return keras.Model(inputs, attention | {"logits": logits}, name="vqa")
 
 
 def build_model(settings: Settings, vocabulary: Vocabulary, feature_width: int) -> keras.Model:
-    """A model from a dict of packs to `(packs, questions, answers or choices)` float32 logits.
+    """A built-in model, from a dict of packs to `(packs, questions, answers)` float32 logits.
 
-    The layers named `output`, `fusion`, `question` and `vision` are the siamese taps.
+    The layers named `output`, `fusion`, `question` and `vision` are the ones that a
+    `SiameseModel` can be asked to pull together.
+
+    Example:
+        >>> import keras_vqa
+        >>> vocabulary = Vocabulary(["<padding>", "<unknown>", "what"], ["cat", "dog"], "exact")
+        >>> build_model(keras_vqa.preset("small"), vocabulary, feature_width=384).output.shape
+        (None, None, 2)
     """
-    settings.check()
-    parts = Parts(settings, vocabulary, feature_width)
-    logits = tap("output", FAMILIES[settings.model.family](parts), dtype="float32")
-    return keras.Model(parts.inputs, logits, name="vqa")
+    return logits_only(build_family(settings, vocabulary, feature_width))
 
 
-def suits_xla(model: keras.Model) -> bool:
-    """Whether to compile it. In TensorFlow's XLA, two FFTs at once can deadlock a CPU's threads."""
-    has_fft = any(isinstance(x, CompactBilinearFusion) for x in model._flatten_layers())
-    return not (has_fft and keras.backend.backend() == "tensorflow")
+def logits_only(model: keras.Model) -> keras.Model:
+    """The model without its attention outputs. The two share their weights."""
+    return keras.Model(model.input, model.output["logits"], name=model.name)
 
 
 @contextmanager
@@ -52,32 +68,21 @@ def precision(policy: str) -> Iterator[None]:
         keras.config.set_dtype_policy(before)
 
 
-def with_attention(model: keras.Model) -> keras.Model:
-    """The same model, returning `logits` and whatever attention it has.
-
-    `regions` is `(packs, questions, regions, glimpses)`; `words` is shaped like `tokens`.
-    """
-    outputs = {"logits": model.output}
-    if any(layer.name == "attention" for layer in model.layers):
-        maps = model.get_layer("attention").output
-        if len(maps) < 4:
-            outputs["regions"] = maps[1]
-        else:
-            outputs |= {"regions": ops.expand_dims(maps[2], -1), "words": maps[3]}
-    return keras.Model(model.input, outputs)
-
-
-def single_question_packs(model: keras.Model, plain: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Make each row of a plain batch, with one image and one question, a pack for `model`."""
-    packs = {name: ops.expand_dims(plain[name], 1) for name in model.input if name in plain}
-    if "previous" in model.input:
+def call_on_rows(model: keras.Model, rows: dict[str, Tensor]) -> Tensor:
+    """Call a model on a row for each question. For one that reads packs, each row is a pack."""
+    signature = Signature.of(model)
+    inputs = {name: rows[name] for name in signature.names if name in rows}
+    if not signature.packed:
+        return model(inputs)
+    packs = {name: ops.expand_dims(x, 1) for name, x in inputs.items()}
+    if "previous" in signature:
         packs["tokens"] = ops.pad(packs["tokens"], ((0, 0), (0, 0), (0, CLOSING_STEPS - 1)))
         step = ops.cumsum(ops.ones_like(packs["tokens"]), axis=-1) - 1
         packs["previous"] = ops.where(ops.greater(packs["tokens"], 0), step - 1, -1)
     if "tokens" in packs:
         packs["question_index"] = ops.cast(ops.greater(packs["tokens"], 0), "int32") - 1
         packs["image_index"] = ops.zeros_like(ops.max(packs["tokens"], axis=-1))
-    return packs
+    return ops.squeeze(model(packs), axis=1)
 
 
 def with_plain_inputs(model: keras.Model) -> keras.Model:
@@ -86,9 +91,6 @@ def with_plain_inputs(model: keras.Model) -> keras.Model:
     It reads `tokens` `(batch, time)`, padded with 0 on the right, `regions`
     `(batch, regions, width)` and `region_mask`, or whichever other inputs the model has.
     """
-    plain = {
-        name: keras.Input(tensor.shape[2:], dtype=tensor.dtype, name=name)
-        for name, tensor in model.input.items()
-        if name not in ("image_index", "question_index", "previous")
-    }
-    return keras.Model(plain, ops.squeeze(model(single_question_packs(model, plain)), axis=1))
+    names = tuple(name for name in named_inputs(model) if name in INPUTS)
+    rows = replace(Signature.of(model), names=names, packed=False).keras_inputs("float16")
+    return keras.Model(rows, call_on_rows(model, rows))

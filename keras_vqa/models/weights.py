@@ -1,102 +1,106 @@
-"""Starting weights: from GloVe, from the features, or from another run."""
+"""Starting weights that suit any model: from the features, from GloVe, or from another run."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import keras
 import numpy as np
 
-from keras_vqa.features import FeatureSource
-from keras_vqa.layers import Standardize
-from keras_vqa.text import Vocabulary, tokenize
+from keras_vqa.errors import InputError
+from keras_vqa.features import FeatureSource, ImageFeatures
+from keras_vqa.inputs import Signature
+from keras_vqa.layers import Standardize, WeightNormDense
+from keras_vqa.text import Vocabulary
 
 _SAMPLED_VALUES = 2**24
-_WORD_LAYERS = ("words", "learned_words", "word_texts")
-_ANSWER_LAYERS = ("answers", "text_answers", "answer_codes", "answer_texts", "answer_likeness")
 
 
-def set_word_vectors(
-    model: keras.Model, vocabulary: Vocabulary, vectors: Mapping[str, np.ndarray]
-) -> None:
-    """Start the word embeddings, and a two-branch classifier's text weights, from `vectors`."""
-    embeddings = model.get_layer("words").embeddings
-    table = embeddings.numpy().copy()
-    for row, word in enumerate(vocabulary.words):
-        if word in vectors:
-            table[row] = np.resize(vectors[word], table.shape[1])  # Repeats it for each path.
-    embeddings.assign(table)
-    for layer in model.layers:
-        if layer.name == "text_answers":
-            kernel = layer.kernel.numpy().copy()
-            for column, answer in enumerate(vocabulary.answers):
-                if found := [vectors[word] for word in tokenize(answer) if word in vectors]:
-                    kernel[:, column] = np.mean(found, axis=0)
-            layer.kernel.assign(kernel)
+@dataclass(frozen=True)
+class TrainingSample:
+    """What weights can be started from. The images are sampled evenly, on first use.
+
+    Attributes:
+        mean_targets: Each answer's soft score, averaged over the training questions.
+    """
+
+    features: FeatureSource
+    image_ids: Sequence[str]
+    word_vectors: Mapping[str, np.ndarray] = field(default_factory=dict)
+    mean_targets: np.ndarray | None = None
+
+    @cached_property
+    def _images(self) -> list[ImageFeatures]:
+        count = max(1, _SAMPLED_VALUES // self.features[self.image_ids[0]].regions.size)
+        return [self.features[name] for name in self.image_ids[:: 1 + len(self.image_ids) // count]]
+
+    @cached_property
+    def regions(self) -> np.ndarray:
+        return np.vstack([image.regions for image in self._images], dtype="float32")
+
+    def standardize(self, model: keras.Model) -> None:
+        """Fit the model's `Standardize` layers to the regions, or to the pooled vectors."""
+        for layer in model.layers:
+            if isinstance(layer, Standardize):
+                pooled = np.vstack([image.pooled for image in self._images], dtype="float32")
+                layer.adapt(self.regions if "regions" in Signature.of(model) else pooled)
 
 
 def set_feature_statistics(
     model: keras.Model, features: FeatureSource, image_ids: Sequence[str]
 ) -> None:
     """Fit `model.scaling=standard` to a sample of the training images."""
-    for layer in model.layers:
-        if isinstance(layer, Standardize):
-            layer.adapt(sample_features(features, image_ids, "pooled" in model.input))
+    TrainingSample(features, image_ids).standardize(model)
 
 
-def sample_features(
-    features: FeatureSource, image_ids: Sequence[str], pooled: bool = False
-) -> np.ndarray:
-    """`(rows, width)` regions or pooled vectors, from evenly spaced images."""
-    count = max(1, _SAMPLED_VALUES // features[image_ids[0]].regions.size)
-    sample = (features[name] for name in image_ids[:: 1 + len(image_ids) // count])
-    return np.vstack([x.pooled if pooled else x.regions for x in sample], dtype="float32")
+def set_word_vectors(
+    model: keras.Model, vocabulary: Vocabulary, vectors: Mapping[str, np.ndarray]
+) -> None:
+    """Start the embedding named `words` from `vectors`, repeated if it has several paths."""
+    width = len(next(iter(vectors.values())))
+    layer = next((layer for layer in model.layers if layer.name == "words"), None)
+    if not isinstance(layer, keras.layers.Embedding) or layer.output_dim % width:
+        raise InputError(f'`glove` needs an `Embedding` named "words" that is {width} wide.')
+    table = np.array(layer.embeddings.numpy())
+    for row, word in enumerate(vocabulary.words):
+        if word in vectors:
+            table[row] = np.resize(vectors[word], table.shape[1])
+    layer.embeddings.assign(table)
 
 
 def transfer_weights(
     model: keras.Model, vocabulary: Vocabulary, source: keras.Model, source_vocabulary: Vocabulary
-) -> dict[str, int]:
-    """Copy the weights of a model with the same layers, matching words and answers by name.
+) -> None:
+    """Copy the weights of a model with the same layers, whose vocabularies begin this one's.
 
-    Returns how many `words` and `answers` matched. Raises `ValueError` if the layers differ.
+    New words and answers keep their starting weights. Raises `ValueError` if the layers differ.
     """
-    words = _matches(vocabulary.words, source_vocabulary.word_ids.get)
-    answers = _matches(vocabulary.answers, source_vocabulary.answer_id)
-    ours, theirs = list(_named_weights(model)), list(_named_weights(source))
-    if len(ours) != len(theirs):
-        raise ValueError(f"it has {len(theirs)} weight arrays where this model has {len(ours)}")
-    for (name, weight), (_, other) in zip(ours, theirs, strict=True):
-        new, old = np.array(weight.numpy()), other.numpy()
-        if name in _WORD_LAYERS and new.shape[1:] == old.shape[1:]:
-            new[words[0]] = old[words[1]]
-        elif name in _ANSWER_LAYERS and new.ndim and new.shape[:-1] == old.shape[:-1]:
-            new[..., answers[0]] = old[..., answers[1]]
-        elif new.shape == old.shape:
-            new = old
-        else:
-            raise ValueError(f"{weight.path} is {old.shape} there and {new.shape} here")
-        weight.assign(new)
-    for layer in model.layers:
-        if layer.name == "answers" and hasattr(layer, "gain"):
-            # Other columns change the kernel's norm, which must not rescale the kept ones.
-            norms = [np.linalg.norm(m.get_layer("answers").kernel.numpy()) for m in (model, source)]
-            layer.gain.assign(layer.gain.numpy() * norms[0] / norms[1])
-    return {"words": len(words[0]) - 2, "answers": len(answers[0])}
+    growth = {
+        (len(source_vocabulary.words), len(vocabulary.words)),
+        (len(source_vocabulary.answers), len(vocabulary.answers)),
+    }
+    ours, theirs = list(_weighted_layers(model)), list(_weighted_layers(source))
+    if [len(layer.weights) for layer in ours] != [len(layer.weights) for layer in theirs]:
+        raise ValueError("it has other layers than this model")
+    for layer, other in zip(ours, theirs, strict=True):
+        for weight, old in zip(layer.weights, other.get_weights(), strict=True):
+            new = np.array(weight.numpy())
+            differing = {(a, b) for a, b in zip(old.shape, new.shape, strict=False) if a != b}
+            if old.ndim != new.ndim or differing - growth:
+                raise ValueError(f"{weight.path} is {old.shape} there and {new.shape} here")
+            new[tuple(map(slice, old.shape))] = old
+            weight.assign(new)
+        if isinstance(layer, WeightNormDense):
+            # New columns change the kernel's norm, which must not rescale the old ones.
+            norm, old_norm = (np.linalg.norm(each.kernel.numpy()) for each in (layer, other))
+            layer.gain.assign(layer.gain.numpy() * norm / old_norm)
 
 
-def _matches(names: list[str], find: Any) -> np.ndarray:
-    """`(2, matches)`: places in `names`, and where `find` says that they were."""
-    pairs = [(place, was) for place, name in enumerate(names) if (was := find(name)) is not None]
-    return np.array(pairs, int).reshape(-1, 2).T
+def _weighted_layers(model: keras.Model) -> Iterator[keras.layers.Layer]:
+    """In an order that does not depend on where the dropout layers are."""
 
+    def creation_order(layer: keras.layers.Layer) -> tuple[str, int]:
+        kind, _, number = layer.name.rpartition("_")
+        return (kind, int(number)) if number.isdigit() else (layer.name, 0)
 
-def _named_weights(model: keras.Model) -> Iterator[tuple[str, Any]]:
-    """Weights in an order that does not depend on where the dropout layers are."""
-    with_weights = (layer for layer in model.layers if layer.weights)
-    for layer in sorted(with_weights, key=lambda layer: _creation_order(layer.name)):
-        for weight in layer.weights:
-            yield layer.name, weight
-
-
-def _creation_order(name: str) -> tuple[str, int]:
-    kind, _, number = name.rpartition("_")
-    return (kind, int(number)) if number.isdigit() else (name, 0)
+    return iter(sorted((layer for layer in model.layers if layer.weights), key=creation_order))

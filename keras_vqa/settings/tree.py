@@ -10,8 +10,10 @@ from typing import Any, Literal, get_args
 
 from keras_vqa.errors import InputError
 
-CLOSING_STEPS = 4  # Of a word tree: its last steps hold only words that end a question.
-_ALIGNED = {"model.scaling": "standard", "model.vision": "attention", "words.per_path": True}
+TAPS = ("output", "fusion", "question", "vision")  # Where siamese dropout can act.
+OWN_MODEL = "own"  # The `model.family` of a user's model.
+# For one family, a key that also sets another.
+ALIASES = {"mcb": {"model.classifier_units": "model.scorer_units"}}
 
 
 def _within(default: float | None, low: float, below: float = math.inf) -> Any:
@@ -30,7 +32,9 @@ class WordSettings:
     width: int = _within(300, 1)
     limit: int = _within(32, 1)
     min_count: int = _within(1, 1)
+    symbols: bool = False
     per_path: bool = False
+    pretrained: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,9 @@ class EncoderSettings:
 
 @dataclass(frozen=True)
 class ModelSettings:
-    family: Literal["gated-tanh", "relu", "mcb", "mutan", "aligned", "choice-mlp"] = "gated-tanh"
+    family: str = "gated-tanh"
     attention_units: int = _within(512, 1)
+    scorer_units: int = _within(512, 0)
     fusion_units: int = _within(512, 1)
     classifier_units: int = _within(512, 0)
     glimpses: int = _within(1, 1)
@@ -73,8 +78,10 @@ class DropoutSettings:
 
     def rate_at(self, site: str = "rate") -> float:
         """The rate at `words`, `question`, `regions` or `attention`, or the general one."""
+        if self.mode == "none":
+            return 0.0
         rate = getattr(self, site)
-        return 0.0 if self.mode == "none" else self.rate if rate is None else rate
+        return self.rate if rate is None else rate
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,11 @@ class SiameseSettings:
     question: float = _within(0.0, 0)
     vision: float = _within(0.0, 0)
     log_distance: bool = False
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The taps that have a weight, by the name of their layer."""
+        return {tap: weight for tap in TAPS if (weight := getattr(self, tap))}
 
 
 @dataclass(frozen=True)
@@ -101,6 +113,14 @@ class OptimizerSettings:
 
 @dataclass(frozen=True)
 class Settings:
+    """Every setting of a model and its training, as a frozen tree.
+
+    Example:
+        >>> settings = Settings().override({"dropout.rate": 0.3, "epochs": "5"})
+        >>> settings.dropout.rate, settings.flat()["epochs"]
+        (0.3, 5)
+    """
+
     epochs: int = _within(100, 1)
     seed: int = _within(0, 0, 2**31)
     batch_size: int = _within(128, 1)
@@ -121,44 +141,11 @@ class Settings:
 
     @property
     def scores_choices(self) -> bool:
-        """Whether the model scores each question's candidates rather than a vocabulary."""
+        """Whether the family scores each question's candidates rather than a vocabulary."""
         return self.model.family == "choice-mlp"
 
-    @property
-    def reads_word_tree(self) -> bool:
-        """Whether openings can be shared: only each question's last state is used."""
-        encoder = self.encoder
-        uses_last = encoder.depth > 0 and encoder.pooling == "last"
-        uses_last &= self.model.family not in ("aligned", "choice-mlp")
-        return encoder.share_openings and uses_last
-
-    @property
-    def input_names(self) -> tuple[str, ...]:
-        """The tensors that the model reads and a batch holds."""
-        model = self.model
-        names = ["choices"] if self.scores_choices else []
-        if model.inputs != "answer":
-            names += ["image_index", "tokens", "question_index", *["tags"] * bool(model.tag_width)]
-        if self.reads_word_tree:
-            names.append("previous")
-        if model.inputs == "all" or not self.scores_choices:
-            names += ["pooled"] if model.vision == "pooled" else ["regions", "region_mask"]
-        if model.family == "aligned":
-            names.append("boxes")
-        return tuple(names)
-
     def check(self) -> None:
-        """Refuse settings that contradict each other."""
-        if not self.scores_choices and (self.model.inputs == "answer" or self.model.tag_width):
-            raise InputError("`model.inputs=answer` and `model.tag_width` need a visual7w preset.")
-        if self.scores_choices and not self.model.classifier_units:
-            raise InputError("A multiple-choice model needs `model.classifier_units` above 0.")
-        if self.model.family == "aligned":
-            flat = self.flat()
-            if unmet := [f"{key}={value}" for key, value in _ALIGNED.items() if flat[key] != value]:
-                raise InputError(f"`model.family=aligned` needs {', '.join(unmet)}.")
-            if not self.encoder.depth or self.encoder.structure == "joined":
-                raise InputError("`model.family=aligned` needs one of Fig. 4's encoders.")
+        """Refuse settings that contradict each other. A family checks its own as it is built."""
         if self.encoder.depth == 0 and self.encoder.paths > 1:
             raise InputError("`encoder.paths` needs `encoder.depth` of at least 1.")
         if self.words.per_path and self.encoder.structure == "joined" and self.encoder.paths > 1:
@@ -177,7 +164,9 @@ class Settings:
     def override(self, changes: Mapping[str, Any]) -> "Settings":
         """A copy with `{"dropout.rate": 0.3, ...}` applied. Values may be given as text."""
         settings, known = self, self.flat()
-        for key, value in changes.items():
+        aliases = ALIASES.get(str(changes.get("model.family", self.model.family)), {})
+        implied = {meant: changes[alias] for alias, meant in aliases.items() if alias in changes}
+        for key, value in (implied | dict(changes)).items():
             if key not in known:
                 close = [name for name in known if key in name.split(".")]
                 close = close or difflib.get_close_matches(key, known)
@@ -189,6 +178,21 @@ class Settings:
                 raise InputError(f"There is no setting `{key}`. {hint}")
             settings = _replace(settings, key.split("."), key, value)
         return settings
+
+
+def watched(node: Any, read: set[str], prefix: str = "") -> Any:
+    """A copy of some settings that adds each key to `read` when its value is looked at."""
+    values = {
+        name: watched(value, read, f"{name}.") if dataclasses.is_dataclass(value) else value
+        for name, value in vars(node).items()
+    }
+
+    def look_up(self: Any, name: str) -> Any:
+        if name in values:
+            read.add(prefix + name)
+        return object.__getattribute__(self, name)
+
+    return type(type(node).__name__, (type(node),), {"__getattribute__": look_up})(**values)
 
 
 def parse_assignments(assignments: Iterable[str], option: str = "--set") -> dict[str, str]:

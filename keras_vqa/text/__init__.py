@@ -3,7 +3,7 @@
 from keras_vqa.text.glove import read_glove
 from keras_vqa.text.tags import TAGS, part_of_speech_tags, tag_ids
 from keras_vqa.text.tokens import tokenize
-from keras_vqa.text.vocabulary import Vocabulary, words_read
+from keras_vqa.text.vocabulary import Vocabulary
 
 __all__ = [
     "TAGS",
@@ -12,5 +12,4 @@ __all__ = [
     "read_glove",
     "tag_ids",
     "tokenize",
-    "words_read",
 ]

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from keras_vqa.text.vocabulary import words_read
+from keras_vqa.text.tokens import tokenize
+from keras_vqa.text.vocabulary import UNKNOWN
 
 # Penn Treebank's. A tag's id is its place here, so new ones go at the end.
 TAGS = """
@@ -23,6 +24,10 @@ def tag_ids(tokens: Sequence[str]) -> list[int]:
     return [_IDS[tag] for tag in _tag(tokens)]
 
 
-def part_of_speech_tags(question: str) -> list[str]:
-    """One tag for each word: what an export's `tags` input takes, joined by spaces."""
-    return _tag(words_read(question, None))
+def part_of_speech_tags(question: str, symbols: bool = False) -> list[str]:
+    """One tag for each word: what an export's `tags` input takes, joined by spaces.
+
+    Args:
+        symbols: The run's `words.symbols`.
+    """
+    return _tag(tokenize(question, symbols) or [UNKNOWN])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from keras_vqa.questions import QuestionSet
 from keras_vqa.scoring import SCORERS
-from keras_vqa.settings import Settings
+from keras_vqa.settings import OWN_MODEL, Settings
 from keras_vqa.text.tokens import tokenize
 
 PADDING, UNKNOWN = "<padding>", "<unknown>"
@@ -13,16 +13,20 @@ UNKNOWN_ID = 1
 
 
 class Vocabulary:
-    """Both vocabularies.
+    """The words that a model reads and the answers that it can give.
 
     Attributes:
         words: A word's id is its place; the first two are padding and the unknown word.
         answers: Each class in its most common human spelling. Empty for multiple choice.
         scorer: Names the rule by which two spellings are one class.
+        symbols: Whether signs such as + and < are words.
     """
 
-    def __init__(self, words: Sequence[str], answers: Sequence[str], scorer: str) -> None:
-        self.words, self.answers, self.scorer = list(words), list(answers), scorer
+    def __init__(
+        self, words: Sequence[str], answers: Sequence[str], scorer: str, symbols: bool = False
+    ) -> None:
+        self.words, self.answers = list(words), list(answers)
+        self.scorer, self.symbols = scorer, symbols
         self.word_ids = {word: number for number, word in enumerate(words)}
         self.answer_ids = {SCORERS[scorer].key(answer): at for at, answer in enumerate(answers)}
 
@@ -30,26 +34,38 @@ class Vocabulary:
     def fit(cls, questions: QuestionSet, settings: Settings) -> "Vocabulary":
         """The vocabularies of some training questions."""
         texts = Counter(question.text for question in questions)
-        if settings.scores_choices:
+        if settings.scores_choices or settings.model.family == OWN_MODEL:
             texts.update(choice for question in questions for choice in question.choices)
         counts: Counter[str] = Counter()
         for text, repeats in texts.items():
-            for word in tokenize(text):
+            for word in tokenize(text, settings.words.symbols):
                 counts[word] += repeats
         words = [word for word, count in counts.most_common() if count >= settings.words.min_count]
         answers = [] if settings.scores_choices else common_answers(questions, settings.num_answers)
-        return cls([PADDING, UNKNOWN, *words], answers, questions.scorer)
+        return cls([PADDING, UNKNOWN, *words], answers, questions.scorer, settings.words.symbols)
 
-    def encode(self, tokens: Sequence[str]) -> list[int]:
-        return [self.word_ids.get(token, UNKNOWN_ID) for token in tokens]
+    def after(self, earlier: "Vocabulary") -> "Vocabulary":
+        """All of `earlier`'s words and answers under their ids, and then those that it lacks."""
+        known = set(map(SCORERS[self.scorer].key, earlier.answers))
+        return Vocabulary(
+            earlier.words + [word for word in self.words if word not in earlier.word_ids],
+            earlier.answers
+            + [self.answers[at] for k, at in self.answer_ids.items() if k not in known],
+            self.scorer,
+            self.symbols,
+        )
+
+    def split(self, text: str) -> list[str]:
+        """The words of `text`. One without any counts as one unknown word."""
+        return tokenize(text, self.symbols) or [UNKNOWN]
+
+    def encode(self, words: Sequence[str]) -> list[int]:
+        """Each word's id."""
+        return [self.word_ids.get(word, UNKNOWN_ID) for word in words]
 
     def answer_id(self, answer: str) -> int | None:
+        """The class of an answer in any spelling, if it has one."""
         return self.answer_ids.get(SCORERS[self.scorer].key(answer))
-
-
-def words_read(text: str, limit: int | None) -> list[str]:
-    """The words of `text` that a model sees: at least one, and at most `limit`."""
-    return tokenize(text)[:limit] or [UNKNOWN]
 
 
 def common_answers(questions: QuestionSet, count: int) -> list[str]:

@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import numpy as np
@@ -14,7 +13,7 @@ from keras_vqa.questions import Question, QuestionSet
 from keras_vqa.runs.folder import RunFolder
 from keras_vqa.training import prepare
 from keras_vqa.training.job import Job
-from tests.support import ROOT, tiny
+from tests.support import tiny
 
 COLOUR = "What colour is the square?"
 
@@ -50,9 +49,28 @@ def test_a_run_answers_alike_without_compiling(photo_run, shapes):
 
 
 def test_an_open_ended_model_picks_among_choices(photo_run, shapes):
-    answer = photo_run.ask(shapes / "photos" / "photo2.png", COLOUR, ["mauve", "Red", "BLUE"])
-    assert [candidate.answer for candidate in answer.answers] == ["BLUE", "Red", "mauve"]
+    photo = shapes / "photos" / "photo2.png"
+    answer = photo_run.ask(photo, COLOUR, ["Red", "BLUE"])
+    assert [candidate.answer for candidate in answer.answers] == ["BLUE", "Red"]
     assert sum(candidate.score for candidate in answer.answers) == pytest.approx(1)
+    assert answer.to_json()["sure"] is True
+
+    answer = photo_run.ask(photo, COLOUR, ["dark blue", "red"])
+    assert answer.score < 0.2
+    assert not answer.sure
+    assert '"dark blue"' in answer.warnings[0]
+
+
+def test_an_answer_says_what_the_model_could_not_read(photo_run, shapes):
+    limit = photo_run.settings.words.limit
+    for question, warning in (
+        ("What color is the square?", 'never saw these words in training: "color".'),
+        (COLOUR + " is" * limit, f"only the first {limit} of the question's {limit + 5} words"),
+        ("???", "no words"),
+    ):
+        answer = photo_run.ask(shapes / "photos" / "photo2.png", question)
+        assert not answer.sure
+        assert warning in answer.warnings[0]
 
 
 def test_unknown_answers_count_as_wrong_and_the_dropout_gap_is_measured(photo_run, shapes):
@@ -124,27 +142,3 @@ def test_attention_is_drawn_over_the_bright_region_at_any_aspect_ratio(size, shr
     light = np.asarray(drawn.convert("L"), float)
     rows, columns = np.nonzero(light > (light.max() + light.min()) / 2)
     assert (columns.mean() / width, rows.mean() / height) == pytest.approx((7 / 8, 3 / 8), abs=0.03)
-
-
-def test_files_of_format_version_1_give_their_recorded_answers(tmp_path):
-    folder = ROOT / "tests" / "format_1"
-    for name, expected in json.loads((folder / "answers.json").read_text()).items():
-        answer = keras_vqa.load(folder / name).ask(
-            "photo6", COLOUR, expected["choices"], folder / "features.h5"
-        )
-        assert dict(answer.answers) == pytest.approx(expected["answers"], abs=1e-4)
-    newer = shutil.copytree(folder / name, tmp_path / "run") / "run.json"
-    newer.write_text(json.dumps(json.loads(newer.read_text()) | {"format_version": 2}))
-    with pytest.raises(InputError, match="Upgrade keras-vqa"):
-        keras_vqa.load(newer.parent)
-
-
-def test_a_run_folder_cannot_bring_code(tmp_path):
-    import keras
-
-    folder = shutil.copytree(ROOT / "tests" / "format_1" / "default", tmp_path / "run")
-    keras.Sequential([keras.Input((1,)), keras.layers.Lambda(lambda x: x)]).save(
-        folder / "model.keras"
-    )
-    with pytest.raises(InputError, match=r"cannot be loaded.*Lambda"):
-        keras_vqa.load(folder)

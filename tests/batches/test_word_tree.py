@@ -7,7 +7,7 @@ import keras_vqa
 from keras_vqa.batches.packing import Packer
 from keras_vqa.batches.ragged import Ragged
 from keras_vqa.batches.words import WordTree, word_places
-from keras_vqa.settings.tree import CLOSING_STEPS
+from keras_vqa.inputs import CLOSING_STEPS, Signature
 
 QUESTION = st.lists(st.integers(1, 3), min_size=1, max_size=9)
 
@@ -45,7 +45,10 @@ def test_each_question_is_read_back_from_its_last_word(asked, batch_size, share,
     [("bottom-up-relu", True, 4), ("bottom-up", True, 6), ("bottom-up", False, 4)],
 )
 def test_words_under_dropout_are_not_shared(preset, training, words):
-    tree = word_places(Ragged([[5, 6, 7], [5, 6, 8]]), keras_vqa.preset(preset), training)
+    signature = Signature(("previous",), packed=True, sizes={})
+    tree = word_places(
+        Ragged([[5, 6, 7], [5, 6, 8]]), signature, keras_vqa.preset(preset), training
+    )
     pack = np.array([[0, 1]])
     tree.size_for(pack)
     assert (tree.place(pack)["words"] >= 0).sum() == words

@@ -10,7 +10,7 @@ from PIL import Image
 import keras_vqa
 from keras_vqa import InputError
 from keras_vqa.photos import photo_pixels
-from keras_vqa.text import Vocabulary, words_read
+from keras_vqa.text import Vocabulary
 from tests.support import python
 
 if keras.backend.backend() != "tensorflow":
@@ -36,11 +36,11 @@ ODD = [
 
 
 def assert_same_tokens(texts):
-    words = [word for each in texts[::2] for word in words_read(each, None)]
+    words = [word for each in texts[::2] for word in Vocabulary([], [], "exact").split(each)]
     vocabulary = Vocabulary(list(dict.fromkeys(["<padding>", "<unknown>", *words])), [], "exact")
     found = text.token_ids(tf.constant(texts), text.lookup_table(vocabulary.words), 32).numpy()
     assert [row[row > 0].tolist() for row in found] == [
-        vocabulary.encode(words_read(t, 32)) for t in texts
+        vocabulary.encode(vocabulary.split(t)[:32]) for t in texts
     ]
 
 
@@ -134,7 +134,9 @@ def test_an_export_answers_as_the_run_does_without_this_package(
         keras_vqa.export(photo_run, shapes)
 
     before = (out / "saved_model.pb").read_bytes()
-    monkeypatch.setattr(photos, "photo_pixels", lambda _, side: tf.zeros((side, side, 3), tf.uint8))
+    monkeypatch.setattr(
+        photos, "photo_pixels", lambda _, side, rule: tf.zeros((side, side, 3), tf.uint8)
+    )
     with pytest.raises(RuntimeError, match="where the run gives"):
         keras_vqa.export(photo_run, out)
     assert (out / "saved_model.pb").read_bytes() == before

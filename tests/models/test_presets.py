@@ -4,7 +4,7 @@ import pytest
 from keras import ops
 
 import keras_vqa
-from keras_vqa.answering.prediction import batch_logits
+from keras_vqa.answering.prediction import batch_outputs
 from keras_vqa.features import EncoderId, ImageFeatures, write_store
 from keras_vqa.models import with_plain_inputs
 from keras_vqa.models.building import precision
@@ -71,10 +71,10 @@ def test_packed_questions_get_what_they_get_alone_with_10_or_100_regions(shapes,
     )
     vocabulary = keras_vqa.Vocabulary.fit(trained_on.questions, settings)
     model.run_eagerly, plain = True, with_plain_inputs(model)
-    ((numbers, logits),) = batch_logits(
+    ((numbers, logits),) = batch_outputs(
         model, keras_vqa.Batches(questions, store, vocabulary, settings)
     )
-    for number, found in zip(numbers, logits, strict=True):
+    for number, found in zip(numbers[numbers >= 0], logits[numbers >= 0], strict=True):
         alone = keras_vqa.Batches(
             questions.holding([questions[number]]), store, vocabulary, settings
         )

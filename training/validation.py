@@ -1,0 +1,117 @@
+"""Scoring each epoch's model on held-out questions, and calibrating its confidences."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_vqa.answering.prediction import WithDropout, batch_outputs, rank_batch
+from keras_vqa.batches import Batches
+from keras_vqa.errors import InputError
+from keras_vqa.layers.fusions import suits_xla
+from keras_vqa.models import logits_only
+from keras_vqa.models.outputs import log_confidences
+from keras_vqa.scoring import Ranking, accuracies
+from keras_vqa.text import Vocabulary
+from keras_vqa.training.compiling import make_loss
+from keras_vqa.training.devices import Devices
+
+_TEMPERATURES = 2 ** np.linspace(-1, 3, 33)
+_CALIBRATED_ON = range(100, 4096)  # Fewer questions say too little, and more add nothing.
+
+
+class Validation(keras.callbacks.Callback):
+    """Copies each epoch's weights into `candidate`, and logs its `val_accuracy` and `val_loss`.
+
+    The candidate is the model as it would be kept: in float32, on one device, and with averaged
+    weights if the optimiser keeps them. It is scored by the benchmark's own rules.
+
+    Attributes:
+        answers: The candidate's answer to each validation question, when it was last scored.
+    """
+
+    def __init__(
+        self,
+        candidate: keras.Model,
+        batches: Batches | None,
+        vocabulary: Vocabulary,
+        devices: Devices | None = None,
+    ) -> None:
+        super().__init__()
+        self._candidate, self._batches, self._vocabulary = (
+            logits_only(candidate),
+            batches,
+            vocabulary,
+        )
+        self._devices, self._with_dropout = devices or Devices(), WithDropout(self._candidate)
+        self._candidate.jit_compile = suits_xla(self._candidate)
+        self.answers: list[str] = []
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
+        trainer, candidate = self.model, self._candidate
+        with self._devices.local():
+            for kept, trained in zip(candidate.variables, trainer.variables, strict=True):
+                kept.assign(trained.numpy())
+            trainer.optimizer.finalize_variable_values(candidate.trainable_variables)
+            weights = candidate.get_weights()
+            if getattr(trainer.optimizer, "inner_optimizer", trainer.optimizer).use_ema:
+                candidate.set_weights(weights)  # On JAX they were the optimiser's own arrays.
+            if not math.isfinite(logs["loss"]) or not all(np.isfinite(w).all() for w in weights):
+                kept = "The best model before it is kept. " if epoch else ""
+                raise InputError(
+                    f"The loss is no longer finite in epoch {epoch + 1}. {kept}Try a lower "
+                    "`optimizer.learning_rate`, `optimizer.clip_norm=1` or `precision=float32`."
+                )
+            if self._batches is not None:
+                logs |= self.score()
+                if self._batches.settings.siamese.log_distance:
+                    logs["val_output_distance"] = self._output_distance(self._batches)
+
+    def score(self) -> dict[str, float]:
+        """The candidate's `val_accuracy`, from 0 to 1, and its `val_loss`."""
+        batches = self._batches
+        assert batches is not None
+        loss, total = make_loss(batches.settings), 0.0
+        rankings: dict[int, Ranking] = {}
+        for numbers, logits in batch_outputs(self._candidate, batches):
+            weights = (numbers >= 0) * np.float32(numbers.size)
+            total += float(loss(batches.encoded.targets(numbers), logits, weights))
+            rankings |= rank_batch(
+                numbers, logits - logits.max(-1, keepdims=True), batches, self._vocabulary, top=1
+            )
+        self.answers = [rankings[number][0].answer for number in range(len(rankings))]
+        accuracy = float(np.mean(accuracies(self.answers, batches.questions)))
+        return {"val_accuracy": accuracy, "val_loss": total / len(rankings)}
+
+    def temperature(self) -> float:
+        """The divisor of the logits under which the top answer's confidence best predicts whether
+        it is right (Guo et al., 2017). Call it after `score`."""
+        batches = self._batches
+        if batches is None or len(batches.questions) < _CALIBRATED_ON.start:
+            return 1.0
+        right = np.array(accuracies(self.answers, batches.questions))
+        costs, counted = np.zeros(len(_TEMPERATURES)), 0
+        for step, (numbers, logits) in enumerate(batch_outputs(self._candidate, batches)):
+            real = numbers >= 0
+            choices = batches.inputs(batches.layout(step)).get("choices")
+            for at, temperature in enumerate(_TEMPERATURES.tolist()):
+                scores = log_confidences(logits, choices, batches.settings.loss, temperature)
+                confidence = np.exp(ops.convert_to_numpy(ops.max(scores, axis=-1)))[real]
+                costs[at] += np.square(confidence - right[numbers[real]]).sum()
+            if (counted := counted + real.sum()) > _CALIBRATED_ON.stop:
+                break
+        # Where it hardly matters, as when every answer is right and confident, stay near 1.
+        costs += 0.1 * np.square(np.log(_TEMPERATURES))
+        return round(float(_TEMPERATURES[costs.argmin()]), 3)
+
+    def _output_distance(self, batches: Batches) -> float:
+        """Fig. 7: the mean squared difference between two passes with dropout on."""
+        with self._with_dropout.in_use() as model:
+            passes = zip(batch_outputs(model, batches), batch_outputs(model, batches), strict=True)
+            total = sum(
+                np.square(a - b).mean(axis=-1)[numbers >= 0].sum()
+                for (numbers, a), (_, b) in passes
+            )
+        return float(total / len(batches.questions))

@@ -19,6 +19,8 @@ _VOTERS = 10
 
 def answers_in(value: Any, column: str) -> Weighted:
     """Each answer in a parsed cell, with its weight if it has one."""
+    if isinstance(value, str):
+        return [(value.strip(), None)]
     if isinstance(value, dict):
         return _in_object(value, column)
     if not isinstance(value, list | tuple):

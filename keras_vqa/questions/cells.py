@@ -27,12 +27,12 @@ def parsed(value: Any) -> Any:
     if type(value) is not str:
         return value
     spelt = value.strip()
-    if spelt[:1] + spelt[-1:] == "[]" or (spelt[-1:] in ")}" and _QUOTED_START.match(spelt)):
+    if spelt.endswith(("]", ")", "}")) and (spelt[0] == "[" or _QUOTED_START.match(spelt)):
         with suppress(ValueError, RecursionError):
             return json.loads(spelt, parse_float=str, parse_constant=lambda _: None)
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             found = ast.literal_eval(_as_python(spelt))
-            if isinstance(found, list | tuple | dict):
+            if type(found) is {"[": list, "(": tuple, "{": dict}[spelt[0]]:  # Not `[1] (2)`.
                 return found if isinstance(found, dict) else list(found)
     return value
 
@@ -82,6 +82,8 @@ def shown(value: Any) -> str:
 
 def text(value: Any, column: str) -> str:
     """A cell that must hold one value."""
+    if isinstance(value, str):
+        return value.strip()
     if isinstance(value, list | tuple | dict):
         raise nested(value, column)
     return shown(value)
@@ -99,4 +101,4 @@ def nested(value: Any, column: str) -> InputError:
 
 def whole(number: str) -> str:
     """`2.0` as `2`, since files differ in which they write. `007` and `2.50` stay."""
-    return number.partition(".")[0] if _WHOLE_NUMBER.fullmatch(number) else number
+    return number.partition(".")[0] if "." in number and _WHOLE_NUMBER.fullmatch(number) else number

@@ -41,8 +41,9 @@ def _as_list(turns: Any) -> list[Any]:
 def _speeches(turn: dict[str, Any]) -> list[tuple[str, Any]]:
     """Who speaks in a turn, and what they say."""
     if speaker := turn.get("from") or turn.get("role"):
-        said = [turn[key] for key in ("value", "content", "text", "parts") if key in turn]
-        return [(str(speaker).lower().strip("<|>"), said[0])] if said else []
+        for key in ("value", "content", "text", "parts"):
+            if key in turn:
+                return [(str(speaker).lower().strip("<|>"), turn[key])]
     if turn.keys() & _ASKERS and turn.keys() & _REPLIERS:
         return [(name, turn[name]) for name in (*_ASKERS, *_REPLIERS) if name in turn]
     return []
@@ -65,7 +66,9 @@ def exchanges_in(turns: Any, column: str, earlier: list[Exchange]) -> list[Excha
                 elif words and exchanges[-1].question:
                     raise InputError(f"Turn {number - 1} of {column!r} has no reply.")
                 exchanges[-1].question += words
-                exchanges[-1].images += images + images_in(turn.get("images"), column)
+                exchanges[-1].images += images
+                if "images" in turn:
+                    exchanges[-1].images += images_in(turn["images"], column)
             elif speaker in _REPLIERS and is_open:
                 exchanges[-1].answer = words
             elif speaker not in _INSTRUCTORS:
@@ -78,6 +81,8 @@ def exchanges_in(turns: Any, column: str, earlier: list[Exchange]) -> list[Excha
 
 def _said(content: Any, column: str) -> tuple[str, list[str]]:
     """The words and photos of a turn, which is text or a list of parts."""
+    if isinstance(content, str) and "<" not in content:
+        return content.strip(), []
     words, images = [], []
     for part in content if isinstance(content, list) else [content]:
         if isinstance(part, dict):
@@ -92,10 +97,8 @@ def _said(content: Any, column: str) -> tuple[str, list[str]]:
                 )
             part = part.get("text")
         said = text(part, column)
-        if "<" in said:
-            images += _PHOTO.findall(said)
-            said = _PHOTO.sub(" ", said).strip()
-        words.append(said)
+        images += _PHOTO.findall(said)
+        words.append(_PHOTO.sub(" ", said).strip())
     return "\n".join(filter(None, words)), images
 
 

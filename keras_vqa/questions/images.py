@@ -29,9 +29,21 @@ class Embedded(str):
     path: Path
 
 
+def _embedded_folder() -> Path:
+    return cache_folder() / "embedded"
+
+
+def has_embedded_photos(questions: QuestionSet) -> bool:
+    """Whether every photo came inside the questions' files, so that no folder has it."""
+    photos, folder = questions.photos, _embedded_folder()
+    return bool(photos) and all(
+        image in photos and photos[image].is_relative_to(folder) for image in questions.images
+    )
+
+
 def _store(content: bytes, name: str | None = None) -> Embedded:
     digest = hashlib.sha256(content).hexdigest()
-    path = cache_folder() / "embedded" / digest[:2] / digest
+    path = _embedded_folder() / digest[:2] / digest
     if not path.is_file() or path.stat().st_size != len(content):
         with drafting(path) as draft:
             draft.write_bytes(content)
@@ -76,8 +88,6 @@ def stored(value: Any) -> Any:
 def images_in(value: Any, column: str) -> list[str]:
     """The ids of the photos in a cell."""
     value = stored(parsed(value))
-    if isinstance(value, Embedded):
-        return [value]
     if isinstance(value, list):
         if len(value) > 1 and isinstance(value[0], list):
             raise InputError(f"The {column!r} cell holds an array. Give a file's name or bytes.")
@@ -86,6 +96,8 @@ def images_in(value: Any, column: str) -> list[str]:
         if not value.keys() & _NAME_FIELDS:
             raise nested(value, column)
         return images_in(next(filter(None, map(value.get, _NAME_FIELDS)), None), column)
+    if isinstance(value, Embedded):
+        return [value]
     name = whole(text(value, column)).removeprefix("file://")
     return [name] if name else []
 

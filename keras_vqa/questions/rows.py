@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -44,7 +45,7 @@ def numbered(records: Iterable[dict[str, Any]], origin: Origin) -> list[Row]:
 
 def header_of(rows: Iterable[Row]) -> list[str]:
     """Every column that any row has."""
-    return list(dict.fromkeys(name for row in rows for name in row.cells))
+    return list(dict.fromkeys(chain.from_iterable(row.cells for row in rows)))
 
 
 def first_value(rows: Iterable[Row], column: str) -> Any:

@@ -38,7 +38,7 @@ class _Entry:
     image: str
     text: str
     answers: Weighted
-    choices: list[str]
+    choices: Sequence[str]
     split: str
     types: dict[str, str]
 
@@ -106,59 +106,70 @@ def _roles(rows: Sequence[Row], columns: Columns, source: str) -> Roles:
 
 def _entry(row: Row, roles: Roles) -> _Entry:
     cells = row.cells
-
-    def one(role: str) -> str:
-        return text(cells.get(roles[role][0]), roles[role][0]) if role in roles else ""
-
     images = [image for name in roles["image"] for image in images_in(cells.get(name), name)]
     if len(set(images)) > 1:
         raise several_photos(len(set(images)))
-    given = {"image": images, "id": one("id"), "split": one("split") or row.origin.split}
-    for role, value in given.items():
-        if role in roles and not value:
+    own_id, split = _one(cells, roles.get("id")), _split(row, roles)
+    for role, value in (("image", images), ("id", own_id), ("split", split)):
+        if not value and role in roles:
             raise InputError(f"The {roles[role][0]!r} cell is empty.")
     asking = roles["question"][0]
     wording = text(parsed(cells.get(asking)), asking)
-    split = one("split") or one("marks") or row.origin.split
-    if split_kind(row.origin.split) in ("val", "test") and split_kind(split) not in ("val", "test"):
-        split = row.origin.split
     return _Entry(
         row,
-        id=whole(one("id")),
+        id=whole(own_id),
         image=images[0],
         text=_OUTER_PLACEHOLDER.sub("", wording) if "<" in wording else wording,
         answers=_answers(cells, roles),
-        choices=_choices(cells, roles.get("choices", [])),
+        choices=_choices(cells, roles["choices"]) if "choices" in roles else (),
         split=split,
         types={r: label for r in TYPES if r in roles and (label := shown(cells.get(roles[r][0])))},
     )
 
 
+def _one(cells: dict[str, Any], names: Sequence[str] | None) -> str:
+    return text(cells.get(names[0]), names[0]) if names else ""
+
+
+def _split(row: Row, roles: Roles) -> str:
+    """The row's own mark, unless only its file says val or test."""
+    own, files = _one(row.cells, roles.get("split") or roles.get("marks")), row.origin.split
+    if own and split_kind(files) in ("val", "test") and split_kind(own) not in ("val", "test"):
+        return files
+    return own or files
+
+
 def _answers(cells: dict[str, Any], roles: Roles) -> Weighted:
     """The answers under the first role that has any."""
     for role in ANSWER_ROLES:
-        found: Weighted = []
-        for name in roles.get(role, ()):
-            value = cells.get(name)
-            if role == "answer_text":
-                value = shown(value)
-            value = (
-                value if role in READINGS else listed(value, name, roles.get("answers") == [name])
-            )
-            if role == "answer" and is_box(value):
-                raise InputError(
-                    f"The {name!r} cell holds {shown(value)}, which may be one answer or four. "
-                    f"Pass `columns={{'answer_text': {name!r}}}` for one, or "
-                    f"`columns={{'answers': {name!r}}}` for four."
-                )
-            weights = parsed(cells.get(roles["weights"][0])) if "weights" in roles else None
-            if isinstance(value, list) and isinstance(weights, list) and len(value) == len(weights):
-                found += weighted(value, weights, roles["weights"][0])
-            else:
-                found += answers_in(value, name)
-        if found := [pair for pair in found if pair[0]]:
-            return found
+        if role in roles:
+            found = [
+                pair
+                for name in roles[role]
+                for pair in _cell_answers(cells, name, role, roles)
+                if pair[0]
+            ]
+            if found:
+                return found
     return []
+
+
+def _cell_answers(cells: dict[str, Any], name: str, role: str, roles: Roles) -> Weighted:
+    if role == "answer_text":
+        return [(shown(cells.get(name)), None)]
+    value = listed(cells.get(name), name, is_separated=roles.get("answers") == [name])
+    if not isinstance(value, list):
+        return answers_in(value, name)
+    if role == "answer" and is_box(value):
+        raise InputError(
+            f"The {name!r} cell holds {shown(value)}, which may be one answer or four. "
+            f"Pass `columns={{'answer_text': {name!r}}}` for one, or "
+            f"`columns={{'answers': {name!r}}}` for four."
+        )
+    weights = parsed(cells.get(roles["weights"][0])) if "weights" in roles else None
+    if isinstance(weights, list) and len(weights) == len(value):
+        return weighted(value, weights, roles["weights"][0])
+    return answers_in(value, name)
 
 
 def _choices(cells: dict[str, Any], names: Sequence[str]) -> list[str]:
@@ -189,11 +200,10 @@ def _complete_ids(entries: Sequence[_Entry], first_id: int) -> None:
 
 
 def _question(entry: _Entry) -> Question:
-    answers = tuple(answer for answer, _ in entry.answers)
+    answers, weights = zip(*entry.answers, strict=True) if entry.answers else ((), ())
     choices = tuple(filter(None, entry.choices))
     if len(answers) < _VOTES_FOR_VQA_ACCURACY:  # The benchmarks' scripts take votes as typed.
         answers, choices = tuple(map(whole, answers)), tuple(map(whole, choices))
-    is_weighted = any(weight for _, weight in entry.answers)
     return Question(
         id=int(entry.id) if _INTEGER.fullmatch(entry.id) else entry.id,
         image=entry.image,
@@ -203,7 +213,7 @@ def _question(entry: _Entry) -> Question:
         split=entry.split,
         types=entry.types,
         columns={name: shown(value) for name, value in entry.row.cells.items() if name},
-        weights=tuple(weight or 1.0 for _, weight in entry.answers) if is_weighted else (),
+        weights=tuple(weight or 1.0 for weight in weights) if any(weights) else (),
     )
 
 

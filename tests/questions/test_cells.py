@@ -37,7 +37,17 @@ def test_a_list_is_several_answers_however_it_is_spelt(column):
 
 
 def test_text_with_brackets_stays_text():
-    cells = ["[unclear]", "(1, 2)", "[0, 1)", "{x}", "a|b", "(left)", "[A] or [B]", "[x+1]"]
+    cells = [
+        "[unclear]",
+        "(1, 2)",
+        "[0, 1)",
+        "{x}",
+        "a|b",
+        "(left)",
+        "[A] or [B]",
+        "[x+1]",
+        "[1] (2)",
+    ]
     assert answers(read(*({"answer": cell} for cell in cells))) == [[cell] for cell in cells]
     assert read({"question": "[MASK] is it, [or not]"})[0].text == "[MASK] is it, [or not]"
 

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from keras_vqa import InputError, read_questions
+from keras_vqa.questions import has_embedded_photos
 from keras_vqa.questions.splits import training_splits
 
 
@@ -49,6 +50,7 @@ def test_embedded_photos_are_known_by_content_and_written_once(tmp_path, wrap):
     path = parquet(tmp_path / "q", [*map(wrap, (RED, BLUE, RED)), None], image_path=[*"wxyz"])
     questions = read_questions(path)
     assert (contents(questions), len(questions.images)) == ([RED, BLUE, RED], 2)
+    assert has_embedded_photos(questions)
     red, blue = questions.photos.values()
     written = red.stat().st_ino
     blue.write_bytes(b"")
@@ -125,6 +127,7 @@ def test_names_are_relative_to_their_metadata_file(tmp_path):
     files = [image_folder(tmp_path / "monday", RED), image_folder(tmp_path / "friday", BLUE)]
     assert contents(read_questions(files)) == [RED, BLUE]
     assert read_questions(files[0]).images == ["0.png"]
+    assert not has_embedded_photos(questions)
 
 
 def test_a_folder_without_questions_is_refused(tmp_path):

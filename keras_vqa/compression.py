@@ -1,10 +1,10 @@
 """Reading a file that may be gzipped."""
 
 import gzip
+import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import BinaryIO, cast
 
 from keras_vqa.errors import InputError
@@ -19,7 +19,7 @@ def open_file(path: PathLike) -> Iterator[BinaryIO]:
 
     Reading a gzipped file that is cut short or damaged raises `InputError`.
     """
-    with Path(path).open("rb", buffering=_BUFFER_BYTES) as file:
+    with io.BufferedReader(io.FileIO(path), _BUFFER_BYTES) as file:
         if not file.peek(2).startswith(b"\x1f\x8b"):
             yield file
             return

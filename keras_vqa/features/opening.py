@@ -57,8 +57,9 @@ def check_features(
             f"({source.width} wide).{cure}"
         )
     if signature:
+        origin = f"{model} was trained on"
         check_same_detector(
-            signature, source.signature(), f"{model} was trained on", place, encoder
+            signature, source.signature(), origin=origin, place=place, encoder=encoder
         )
     if not encoder.is_imported and source.encoder.decoding != encoder.decoding:
         note(

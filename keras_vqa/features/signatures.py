@@ -1,11 +1,12 @@
 """Telling one detector's features from another's, when neither has a name.
 
-Over many images, each feature has a mean of its own. A detector keeps that pattern on other
-photos, and another detector's features share nothing with it.
+Over many images a detector shows a pattern: which of its features are high, and which rise and
+fall together. Much of it lasts on other photos, and another detector's features share none of it.
 """
 
 import base64
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,43 +17,67 @@ from keras_vqa.errors import InputError
 
 SAMPLED_IMAGES = 256
 
-_ALIKE_DISTANCE = 0.25  # Squared, in units of a feature's spread over regions.
-_RELATED_CORRELATION = 0.3
-_RELATED_SCALE = 3.0
-_IMAGES_FOR_REFUSAL = 4
+_SAMPLED_REGIONS = 16
+_PAIRED_FEATURES = 96
+# Agreement is in standard errors. Shuffling the features of real stores gave at most 3.1.
+_RELATED = 4.0
+_CLEAR_PATTERN = 9.0
+_FAR = 0.25  # The means' squared distance, in units of the features' variance.
+_OTHER_SCALE = 3.0
+_IMAGES_FOR_REFUSAL = 8
 
 
-class _Statistics(NamedTuple):
-    images: int
-    mean: np.ndarray
-    spread: np.ndarray
+class _Pattern(NamedTuple):
+    means: np.ndarray
+    correlations: np.ndarray
 
     @classmethod
-    def parse(cls, signature: str) -> "_Statistics":
-        images, _, numbers = signature.partition(":")
-        values = np.frombuffer(base64.b64decode(numbers), "<f2").astype("float64")
-        return cls(int(images), *np.split(values, 2))
+    def of(cls, images: Sequence[np.ndarray]) -> "_Pattern":
+        regions = np.vstack(images)
+        means = regions.mean(axis=0)
+        scores = (regions - means)[:, :_PAIRED_FEATURES]
+        scores /= scores.std(axis=0) + 1e-9
+        pairs = scores.T @ scores / len(scores)
+        np.fill_diagonal(pairs, 0)
+        pairs = pairs - pairs.mean(axis=0) - pairs.mean(axis=1, keepdims=True)
+        return cls(means, pairs[np.triu_indices_from(pairs, 1)])
+
+    def agreement(self, other: "_Pattern") -> float:
+        # Ranks, since a few very high means could meet by chance. Ties share one.
+        ranks = (np.searchsorted(np.sort(each.means), each.means) for each in (self, other))
+        return max(_agreement(*ranks), _agreement(self.correlations, other.correlations))
+
+
+class _Signature(NamedTuple):
+    images: int
+    variance: float
+    is_clear: bool  # Whether two halves of the images show one pattern.
+    pattern: _Pattern
+
+    @classmethod
+    def parse(cls, text: str) -> "_Signature":
+        images, variance, is_clear, *arrays = json.loads(text)
+        pattern = (np.frombuffer(base64.b64decode(each), "<f2").astype(float) for each in arrays)
+        return cls(images, variance, is_clear, _Pattern(*pattern))
 
     @property
     def scale(self) -> float:
-        return max(float(np.sqrt(np.mean(self.mean**2 + self.spread**2))), 1e-12)
+        return float(np.sqrt(np.mean(self.pattern.means**2) + self.variance)) + 1e-12
 
 
 def signature_of(images: Iterable[np.ndarray]) -> str:
-    """Each feature's mean and spread over some images' regions, as text to keep with a model."""
-    moments = []
-    for regions in images:
-        sample = regions[:: 1 + len(regions) // 64].astype("float32")
-        moments.append([sample.mean(axis=0), np.square(sample).mean(axis=0)])
-    mean, square = np.mean(moments, axis=0, dtype="float64")
-    values = np.concatenate([mean, np.sqrt((square - mean**2).clip(0))]).astype("<f2")
-    return f"{len(moments)}:{base64.b64encode(values.tobytes()).decode()}"
+    """The pattern of some images' regions, as text to keep with a model."""
+    sample = [each[:: max(1, len(each) // _SAMPLED_REGIONS)].astype("float32") for each in images]
+    halves = sample[::2], sample[1::2]
+    is_clear = len(sample) > 1 and _Pattern.agreement(*map(_Pattern.of, halves)) > _CLEAR_PATTERN
+    arrays = (base64.b64encode(each.astype("<f2").data).decode() for each in _Pattern.of(sample))
+    return json.dumps([len(sample), float(np.vstack(sample).var(axis=0).mean()), is_clear, *arrays])
 
 
 def check_same_detector(
-    known: str, other: str, origin: str, place: str, encoder: EncoderId
+    known: str, other: str, *, origin: str, place: str, encoder: EncoderId
 ) -> None:
-    """Refuse features that are unrelated to the known ones, and note those that are far off.
+    """Refuse features that are unrelated to the known ones, and note those that may be.
 
     Args:
         known: A signature. `origin` ends the words "the features that".
@@ -60,29 +85,28 @@ def check_same_detector(
     """
     if not (known and other):
         return
-    first, second = _Statistics.parse(known), _Statistics.parse(other)
-    # At worst an image's regions are all alike, and a sample's mean is this uncertain.
+    first, second = _Signature.parse(known), _Signature.parse(other)
+    # At worst an image's regions are all alike, and a sample's means are this uncertain.
     noise = 1 / first.images + 1 / second.images
-    variance = np.mean(first.spread**2 + second.spread**2) / 2
-    is_near = np.mean((first.mean - second.mean) ** 2) <= (_ALIKE_DISTANCE + noise) * variance
-    is_to_scale = 1 / _RELATED_SCALE < first.scale / second.scale < _RELATED_SCALE
-    pattern = _correlation(first, second, noise * variance)
-    is_related = is_to_scale and (is_near if pattern is None else pattern > _RELATED_CORRELATION)
-    if is_near and is_related:
-        return
+    distance = np.mean((first.pattern.means - second.pattern.means) ** 2)
+    is_far = distance > (_FAR + 2 * noise) * (first.variance + second.variance) / 2
+    is_related = first.pattern.agreement(second.pattern) > _RELATED
+    is_small = min(first.images, second.images) < _IMAGES_FOR_REFUSAL
+    should_be_related = is_far or (first.is_clear and (second.is_clear or is_small))
+    is_to_scale = 1 / _OTHER_SCALE < first.scale / second.scale < _OTHER_SCALE
+    is_other = (should_be_related and not is_related) or not is_to_scale
     problem = f"The features in {place} are unlike those that {origin}"
-    if is_related or min(first.images, second.images) < _IMAGES_FOR_REFUSAL:
-        note(f"{problem}. Either the photos are of another kind, or the detector is another.")
-        return
-    raise InputError(
-        f"{problem}, so they come from another detector. Import that one's features. If it is "
-        f"the same detector after all, import them with `name={encoder.name!r}`."
-    )
+    if is_other and not is_small:
+        raise InputError(
+            f"{problem}, and seem to come from another detector. Import that one's features. If "
+            f"it is the same detector after all, import them with `name={encoder.name!r}`."
+        )
+    if is_other or is_far:
+        note(f"{problem}: the photos are of another kind, or the detector is another.")
 
 
-def _correlation(first: _Statistics, second: _Statistics, noise: float) -> float | None:
-    """Of the features' means; None if chance could account for their pattern, or for this."""
-    deviations = first.mean.std(), second.mean.std()
-    if len(first.mean) < 64 or min(deviations) == 0 or max(deviations) ** 2 < 2 * noise:
-        return None
-    return float(np.corrcoef(first.mean, second.mean)[0, 1])
+def _agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """A correlation, in standard errors of one that is due to chance."""
+    if len(first) < 2 or not (np.ptp(first) and np.ptp(second)):
+        return 0.0
+    return float(np.corrcoef(first, second)[0, 1] * np.sqrt(len(first)))

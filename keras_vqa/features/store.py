@@ -50,8 +50,13 @@ class FeatureStore(FeatureSource):
                     f"{path} holds {self.encoder}, {self.width} wide, but {other.path} holds "
                     f"{other.encoder}, {other.width} wide. Use stores from one backbone."
                 )
-            signatures = first.signature, other.signature
-            check_same_detector(*signatures, f"{path} holds", str(other.path), self.encoder)
+            check_same_detector(
+                first.signature,
+                other.signature,
+                origin=f"{path} holds",
+                place=str(other.path),
+                encoder=self.encoder,
+            )
         self._rows: list[tuple[_StoreFile, int]] = []
         self.index = self._gather(", ".join(str(file.path) for file in self._files))
 

@@ -32,7 +32,8 @@ class PhotoFolders:
             self.index = _MappedIndex(list(present), folders)
             return
         roots = [Path(root) for root in as_paths(folders)]
-        photos, others = [], []
+        photos: list[tuple[Path, str]] = []
+        others = []
         for root in dict.fromkeys(roots):
             count = len(photos)
             for name in sorted(_files(root)):

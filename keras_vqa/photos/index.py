@@ -60,13 +60,15 @@ class ImageIndex:
         if text in self._found:
             return [self._found[text]]
         wanted = Name.parse(text)
-        ranked = [
-            (wanted.likeness(entry.path), entry.position)
+        fitting = [
+            entry
             for entry in self._candidates(wanted)
             if wanted.could_be_file(entry.path) and _lies_in(text, wanted, entry)
         ]
-        most = max(ranked, default=[None])[0]
-        best = sorted({position for likeness, position in ranked if likeness == most})
+        if len(fitting) > 1:
+            most = max(wanted.likeness(entry.path) for entry in fitting)
+            fitting = [entry for entry in fitting if wanted.likeness(entry.path) == most]
+        best = sorted({entry.position for entry in fitting})
         if len(best) == 1:
             self._found[text] = best[0]
         return best
@@ -138,7 +140,7 @@ class ImageIndex:
         entries = defaultdict(list)
         for position, folder, name in locations:
             inner = Name.parse(name)
-            path = inner._replace(folders=inner.folders + outer[folder])
+            path = Name(inner.folders + outer[folder], *inner[1:])
             entries[path.key].append(_Entry(position, path, len(inner.folders), folder))
         return dict(entries)
 

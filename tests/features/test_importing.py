@@ -198,10 +198,25 @@ def test_unnamed_features_of_another_detector_are_refused(tmp_path, capsys):
     assert said_of(detected(tmp_path / "test.h5", detector=1)) == ""
     assert said_of(detected(tmp_path / "one.h5", detector=1, count=1)) == ""
     assert said_of(FeatureStore(tmp_path / "trainval.h5", tmp_path / "test.h5")) == ""
-    assert "another kind" in said_of(detected(tmp_path / "scans.h5", detector=1, shift=1.2))
+    assert "another kind" in said_of(detected(tmp_path / "scans.h5", detector=1, shift=1.4))
     for name, changes in (("other", {"detector": 2}), ("scaled", {"detector": 1, "scale": 9})):
         with pytest.raises(InputError, match=r"run was trained on.*another detector.*'region'"):
             said_of(detected(tmp_path / f"{name}.h5", **changes))
     with pytest.raises(InputError, match="another detector"):
         FeatureStore(tmp_path / "trainval.h5", tmp_path / "other.h5")
     assert said_of(detected(tmp_path / "other.h5", detector=2, name="region")) == ""
+
+
+def test_features_with_equal_means_are_told_apart_by_what_rises_together(tmp_path):
+    def store(name, detector, causes=8):
+        mixed = normal(20, 9, causes, seed=len(name)) @ normal(causes, 64, seed=detector)
+        with h5py.File(tmp_path / "source.hdf5", "w") as file:
+            file["features"] = mixed if detector else normal(20, 9, 64, seed=len(name))
+            file["ids"] = np.arange(20)
+        import_features(tmp_path / "source.hdf5", tmp_path / name)
+        return tmp_path / name
+
+    FeatureStore(store("a.h5", detector=1), store("same.h5", detector=1))
+    FeatureStore(store("noise.h5", detector=0), store("more noise.h5", detector=0))
+    with pytest.raises(InputError, match="another detector"):
+        FeatureStore(tmp_path / "a.h5", store("other.h5", detector=2))

@@ -1,4 +1,4 @@
-"""Each image encoder beside its reference implementation, on real photos.
+"""Each backbone beside its reference implementation, on real photos.
 
 python benchmarks/encoders.py PHOTO_FOLDER [NAME...]
 
@@ -61,11 +61,11 @@ def compare(name, pixels, python):
             [python, "-c", REFERENCE, identity.name.removeprefix("hf://"), scratch], check=True
         )
         reference = dict(np.load(Path(scratch, "reference.npz")))
-    encoder = ImageBackbone(identity)
-    images, began = encoder(pixels), time.perf_counter()
+    backbone = ImageBackbone(identity)
+    images, began = backbone(pixels), time.perf_counter()
     for _ in range(REPEATS):
-        encoder(pixels)
-    row = {"encoder": name, "photos/s": BATCH * REPEATS / (time.perf_counter() - began)}
+        backbone(pixels)
+    row = {"backbone": name, "photos/s": BATCH * REPEATS / (time.perf_counter() - began)}
     row["PyTorch"] = BATCH * REPEATS / float(reference["seconds"])
     for part in ("regions", "pooled")[not reference["regions"].size :]:
         ours, theirs = np.stack([getattr(image, part) for image in images]), reference[part]

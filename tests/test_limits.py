@@ -1,15 +1,14 @@
 """Input past a limit is refused by name, in a process that could not hold it."""
 
 import json
-import struct
 import sys
 import zipfile
-import zlib
 
 import h5py
 import numpy as np
 import pytest
 
+from tests.photos.samples import png
 from tests.support import python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
@@ -29,12 +28,7 @@ READ = "keras_vqa.read_questions(sys.argv[1])"
 
 
 def photo(path):
-    def chunk(kind, content):
-        body = kind + content
-        return struct.pack(">I", len(content)) + body + struct.pack(">I", zlib.crc32(body))
-
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 12_000, 12_000, 8, 6, 0, 0, 0))
-    path.write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(bytes(99))))
+    path.write_bytes(png(12_000, 12_000, 8, 6, bytes(99)))
 
 
 def array(path):

@@ -37,19 +37,21 @@ def check_writable(folder: Path) -> None:
         ) from None
 
 
-def write_entry(file: Path, array: np.ndarray) -> None:
-    """Keep an array."""
-    with replacing(file) as temporary:
-        np.save(temporary, np.ascontiguousarray(array))
+def write_entry(file: Path, array: np.ndarray, trailer: bytes = b"") -> None:
+    """Keep an array as a NumPy file, with `trailer` as its last bytes."""
+    with replacing(file) as temporary, temporary.open("wb") as stream:
+        np.save(stream, np.ascontiguousarray(array))
+        stream.write(trailer)
 
 
-def read_entry(file: Path) -> np.ndarray | None:
+def read_entry(file: Path, trailer_bytes: int = 0) -> np.ndarray | None:
     """A kept array; None if it is missing, empty or cut short, and so must be computed again."""
     try:
         content = file.read_bytes()
         start = 10 + int.from_bytes(content[8:10], "little")
         shape, dtype = _header(content[:start])
-        return np.frombuffer(content, dtype, offset=start).reshape(shape).copy()
+        values = memoryview(content)[start : len(content) - trailer_bytes]
+        return np.frombuffer(values, dtype).reshape(shape).copy()
     except (OSError, ValueError):
         return None
 

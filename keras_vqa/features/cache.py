@@ -1,5 +1,6 @@
 """Features of photos, encoded once and then read from the cache."""
 
+import hashlib
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +15,7 @@ from keras_vqa.backbones.hub import pinned
 from keras_vqa.backbones.identity import EncoderId, file_digest
 from keras_vqa.console import note, progress_bar
 from keras_vqa.errors import InputError
-from keras_vqa.features.source import FeatureSource, ImageFeatures
+from keras_vqa.features.source import KEY_BYTES, FeatureSource, ImageFeatures, content_key
 from keras_vqa.photos import PhotoFolders, Photos, photo_pixels
 from keras_vqa.photos.index import Problem, unusable_images
 from keras_vqa.photos.names import ImageId
@@ -50,8 +51,10 @@ class PhotoFeatures(FeatureSource):
         if not (found or problems):
             raise InputError(f"There are no images to read from {self.index.place}.")
         self._folder = _entry_folder(self.encoder, cache)
+        # The first rule's entries have no key, like the stores that were extracted by it.
+        self._key_bytes = KEY_BYTES if encoder.decoding > 1 else 0
         self._entries: dict[int, Path] = {}
-        self._keys: dict[Path, bytes] = {}
+        self._keys: dict[int, bytes] = {}
         folders_to_read = list(dict.fromkeys([self._folder, _entry_folder(self.encoder, None)]))
         is_whole: dict[int, bool] = {}
         new: dict[Path, Path] = {}
@@ -63,7 +66,7 @@ class PhotoFeatures(FeatureSource):
                 problems.append(Problem(f"{photo} cannot be read: {error.strerror}"))
                 continue
             entries = (folder / name for folder in folders_to_read)
-            entry = next((entry for entry in entries if _is_cached(entry, is_whole)), None)
+            entry = next((entry for entry in entries if self._is_cached(entry, is_whole)), None)
             if entry is None:
                 new[entry := self._folder / name] = photo
             self._entries[position] = entry
@@ -74,22 +77,39 @@ class PhotoFeatures(FeatureSource):
 
     def __getitem__(self, image_id: ImageId) -> ImageFeatures:
         position = self.index.position(image_id)
-        rows = read_entry(self._entries[position])
+        rows = self._read(self._entries[position])
         if rows is None:
             rows = self._mend(position)
         return ImageFeatures.of_grid(rows[1:], pooled=rows[0])
 
     def content_key(self, image_id: ImageId) -> bytes:
-        entry = self._entries[self.index.position(image_id)]
-        if entry not in self._keys:
-            self._keys[entry] = super().content_key(image_id)
-        return self._keys[entry]
+        position = self.index.position(image_id)
+        if position not in self._keys:
+            image = self[image_id]  # Mends the entry, if need be.
+            has_key, entry = self._key_bytes, self._entries[position]
+            self._keys[position] = (
+                entry.read_bytes()[-KEY_BYTES:] if has_key else content_key(image)
+            )
+        return self._keys[position]
+
+    def _read(self, entry: Path) -> np.ndarray | None:
+        return read_entry(entry, self._key_bytes)
+
+    def _is_cached(self, entry: Path, is_whole: dict[int, bool]) -> bool:
+        """Whole entries are all of one size, so only the first file of that size is read."""
+        try:
+            size = entry.stat().st_size
+        except OSError:
+            return False
+        if not is_whole.get(size):
+            is_whole[size] = self._read(entry) is not None
+        return is_whole[size]
 
     def _mend(self, position: int) -> np.ndarray:
         """Encode again all that was deleted or damaged since these features were opened."""
         with _mending:
-            if read_entry(self._entries[position]) is None:
-                lost = [at for at, entry in self._entries.items() if read_entry(entry) is None]
+            if self._read(self._entries[position]) is None:
+                lost = [at for at, entry in self._entries.items() if self._read(entry) is None]
                 self._entries |= {at: self._folder / self._entries[at].name for at in lost}
                 photos = {self._entries[at]: self.photos.path(at) for at in lost}
                 if problems := self._encode(photos, check_only=False):
@@ -110,8 +130,10 @@ class PhotoFeatures(FeatureSource):
                 if backbone is not None and not problems:  # After one, only look for the others.
                     pixels = np.stack(batch + batch[-1:] * (size - len(batch)))  # type: ignore[arg-type]
                     targets = entries[number * size : (number + 1) * size]
-                    for entry, image in zip(targets, backbone(pixels), strict=False):
-                        write_entry(entry, np.vstack([image.pooled, image.regions]))
+                    for entry, seen, image in zip(targets, pixels, backbone(pixels), strict=False):
+                        # Of the pixels, since features differ in the last bit between machines.
+                        key = hashlib.sha256(seen.data).digest()[: self._key_bytes]
+                        write_entry(entry, np.vstack([image.pooled, image.regions]), key)
                 advance(len(batch))
         return problems
 
@@ -126,17 +148,6 @@ class PhotoFeatures(FeatureSource):
 def _entry_folder(encoder: EncoderId, root: Path | None) -> Path:
     rule = f"-{encoder.decoding}" if encoder.decoding > 1 else ""
     return backbone_cache(encoder, root) / f"{encoder.resolution}-{encoder.grid}{rule}"
-
-
-def _is_cached(entry: Path, is_whole: dict[int, bool]) -> bool:
-    """Whole entries are all of one size, so only the first file of that size is read."""
-    try:
-        size = entry.stat().st_size
-    except OSError:
-        return False
-    if not is_whole.get(size):
-        is_whole[size] = read_entry(entry) is not None
-    return is_whole[size]
 
 
 def _decoded(

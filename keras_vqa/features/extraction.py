@@ -36,7 +36,6 @@ def extract(
     store["kitchen/0001.jpg"].regions
     ```
     """
-    is_mapping = isinstance(folder, Mapping)
     inputs = list(folder.values()) if isinstance(folder, Mapping) else [folder]
     target = check_output(out, "extracted-store", inputs=inputs, overwrite=overwrite)
     backbone = backbone or BackboneSettings()
@@ -52,6 +51,7 @@ def extract(
             store,
             ((name, features[name]) for name in names),
             features.encoder,
-            photo_folders=[] if is_mapping else spellings(inputs[0]),
+            photo_folders=[] if isinstance(folder, Mapping) else spellings(folder),
+            key_of=features.content_key,
         )
     return FeatureStore(out)

@@ -21,7 +21,7 @@ _SAMPLED_REGIONS = 16
 _PAIRED_FEATURES = 96
 # Agreement is in standard errors. Shuffling the features of real stores gave at most 3.1.
 _RELATED = 4.0
-_CLEAR_PATTERN = 9.0
+_CLEAR_PATTERN = 6.0
 _FAR = 0.25  # The means' squared distance, in units of the features' variance.
 _OTHER_SCALE = 3.0
 _IMAGES_FOR_REFUSAL = 8

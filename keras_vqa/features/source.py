@@ -42,7 +42,11 @@ class FeatureSource(ABC):
         return len(self[self.index.names[min(self.index.positions(image_ids).values())]].regions)
 
     def content_key(self, image_id: ImageId) -> bytes:
-        """Equal for copies of one photo, whatever their names, and different otherwise."""
+        """Equal for copies of one photo, whatever their names, and different otherwise.
+
+        It is a digest of the pixels that the backbone saw, and so the same on every machine.
+        Where those are not known, it is a digest of the features.
+        """
         return content_key(self[image_id])
 
     def fingerprint(self, image_ids: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """Writing a feature store."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -57,12 +57,14 @@ def write_images(
     encoder: EncoderId,
     *,
     photo_folders: Sequence[str] = (),
+    key_of: Callable[[ImageId], bytes] | None = None,
     is_named: bool = False,
 ) -> None:
     """`write_store`, to a path that has been checked.
 
     Args:
         photo_folders: The spellings of the folder that the ids are relative to.
+        key_of: Gives an image's content key, in place of its features' digest.
         is_named: Whether the user vouches for the name of imported features.
     """
     with replacing(path) as temporary, h5py.File(temporary, "w", rdcc_nbytes=0) as file:
@@ -75,7 +77,7 @@ def write_images(
             _check(image_id, image, width)
             arrays = (np.asarray(getattr(image, name), dtype) for name, dtype in ARRAYS.items())
             waiting.append(ImageFeatures(*arrays))
-            keys[str(image_id)] = content_key(waiting[-1])
+            keys[str(image_id)] = key_of(image_id) if key_of else content_key(waiting[-1])
             offsets.append(offsets[-1] + len(image.regions))
             if offsets[-1] - offsets[-1 - len(waiting)] >= _BUFFERED_REGIONS:
                 _append(file, waiting)

@@ -5,12 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from keras_vqa.console import note
 from keras_vqa.errors import InputError, listing
 from keras_vqa.files import PathLike, as_paths
 from keras_vqa.photos import formats
 from keras_vqa.photos.index import ImageIndex, Location, Problem, spellings
 
 Photos = PathLike | Sequence[PathLike] | Mapping[str, Path]
+
+# One of these often lies beside each of 100,000 photos, so they are not opened.
+_LABEL_SUFFIXES = frozenset({"txt", "json", "xml", "csv", "npy", "npz", "pt", "py", "pyc"})
 
 
 class PhotoFolders:
@@ -37,8 +41,11 @@ class PhotoFolders:
         for root in dict.fromkeys(roots):
             count = len(photos)
             for name in sorted(_files(root)):
-                has_suffix = name.rpartition(".")[2].lower() in formats.PHOTO_SUFFIXES
-                if has_suffix or formats.is_photo(kind := formats.file_format(root / name)):
+                suffix = name.rpartition(".")[2].lower()
+                has_suffix = suffix in formats.PHOTO_SUFFIXES
+                is_doubtful = not has_suffix and suffix not in _LABEL_SUFFIXES
+                kind = formats.file_format(root / name) if is_doubtful else ""
+                if has_suffix or formats.is_photo(kind):
                     photos.append((root, name))
                 else:
                     others.append((root, name))
@@ -70,7 +77,7 @@ def _files(folder: Path) -> Iterator[str]:
     """Paths of the files under `folder`, relative to it."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the photos.")
-    for parent, children, names in os.walk(folder, followlinks=True):
+    for parent, children, names in os.walk(folder, onerror=_note_unreadable, followlinks=True):
         inner = Path(parent).relative_to(folder)
         above = {(folder / each).resolve() for each in (inner, *inner.parents)} if children else ()
         children[:] = [  # A link back to a folder above would never end.
@@ -80,6 +87,10 @@ def _files(folder: Path) -> Iterator[str]:
         ]
         prefix = f"{inner.as_posix()}/" if inner.parts else ""
         yield from (prefix + name for name in names if not name.startswith("."))
+
+
+def _note_unreadable(error: OSError) -> None:
+    note(f"The folder {error.filename} cannot be read: {error.strerror}. Its photos are left out.")
 
 
 def _describe(

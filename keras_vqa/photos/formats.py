@@ -1,5 +1,7 @@
 """Telling what a file is by its content."""
 
+import os
+from pathlib import Path
 from typing import IO
 
 from keras_vqa.files import PathLike
@@ -26,6 +28,8 @@ def file_format(file: PathLike | IO[bytes]) -> str:
     """A name such as PNG, DICOM or PDF; empty if the content says nothing or cannot be read."""
     import filetype
 
+    if isinstance(file, str | os.PathLike) and not Path(file).is_file():  # A pipe would block.
+        return ""
     try:
         kind = (filetype.guess_extension(file) or "").upper()
     except (OSError, TypeError):

@@ -161,7 +161,7 @@ class ImageIndex:
 
 
 def _lies_in(text: str, wanted: Name, entry: _Entry) -> bool:
-    if wanted.could_be_in(entry.path):
+    if not wanted.folders or wanted.could_be_in(entry.path):
         return True
     # A path that exists on this machine has not moved: it is another file.
     return wanted.could_be_in(entry.path, max(1, entry.depth)) and not os.path.exists(text)  # noqa: PTH110

@@ -32,7 +32,9 @@ def read_glove(path: PathLike, words: Iterable[str]) -> dict[str, np.ndarray]:
             if token in wanted:
                 vectors[wanted.pop(token)] = _vector(values, width, f"{path}, line {number}")
     if not vectors:
-        raise InputError(f"{path} has none of the questions' words. Give GloVe's unzipped .txt.")
+        raise InputError(
+            f"{path} has none of the questions' words. Give one of GloVe's .txt files."
+        )
     return vectors
 
 

@@ -123,6 +123,17 @@ def test_extract_uses_the_cache_and_lists_what_it_leaves_out(folder, encoded, tm
     assert keys == [photos.content_key(name) for name in names]
 
 
+def test_a_photos_key_is_the_same_on_another_machine(folder, encoded, tmp_path, monkeypatch):
+    here = PhotoFeatures(folder, ENCODER)
+    backbone = lambda pixels: first_pixels(pixels * 0.999)  # noqa: E731
+    monkeypatch.setattr("keras_vqa.backbones.images.ImageBackbone", lambda identity: backbone)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "elsewhere"))
+    Image.open(folder / "a.png").save(folder / "saved again.bmp")
+    there = PhotoFeatures(folder, ENCODER)
+    assert here["a"].pooled.tolist() != there["a"].pooled.tolist()
+    assert here.content_key("a") == there.content_key("saved again") != there.content_key("b")
+
+
 def test_extract_spares_imported_features(folder, encoded, tmp_path):
     image = ImageFeatures.of_grid(np.ones((1, 3)), np.ones(3))
     write_store(tmp_path / "f.h5", [("x", image)], EncoderId("mine"))

@@ -1,4 +1,4 @@
-"""Matplotlib figures: one answer, and line charts."""
+"""Matplotlib figures: one answer, and charts."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -12,9 +12,11 @@ from matplotlib.ticker import MaxNLocator
 from keras_vqa.files import PathLike, replacing
 from keras_vqa.outputs import PICTURE_MARK
 from keras_vqa.photos import Photo
-from keras_vqa.pictures.overlay import overlays, preview
+from keras_vqa.pictures.overlay import attention_maps, preview
 
 BLUE, AMBER = "#2563a8", "#c77700"
+
+_CHART_SIZE = (4.6, 3.2)  # Small, so that its text stays legible on a phone.
 
 
 def save_figure(figure: Figure, path: PathLike, dpi: int = 100) -> None:
@@ -38,9 +40,8 @@ def draw_answer(
 ) -> Figure:
     """The photo, each glimpse's attention, the word attention and the top answers."""
     image = preview(photo)
-    maps = overlays(image, boxes, region_attention)
-    names = ["Attention"] if len(maps) == 1 else [f"Glimpse {n + 1}" for n in range(len(maps))]
-    photos = [("Photo", image)] * (photo is not None) + list(zip(names, maps, strict=True))
+    photos = [(image, "Photo")] * (photo is not None)
+    photos += attention_maps(image, boxes, region_attention)
     charts: list[tuple[str, Any, str]] = [("Answers", answers, BLUE)]
     if word_attention:
         charts.insert(0, ("Word attention", word_attention, AMBER))
@@ -50,9 +51,9 @@ def draw_answer(
     question = textwrap.fill(textwrap.shorten(question, 200) or "...", 32 * count)
     figure.suptitle(question, parse_math=False, fontsize=13)
     panels = iter(figure.subplots(1, count, squeeze=False)[0])
-    for (title, picture), axes in zip(photos, panels, strict=False):
+    for (picture, title), axes in zip(photos, panels, strict=False):
         axes.imshow(picture)
-        axes.set_title(title, fontsize=10)
+        axes.set_title(title.replace(": ", "\n"), fontsize=10)
         axes.set_axis_off()
     for (title, bars, colour), axes in zip(charts, panels, strict=True):
         labels, values = zip(*bars, strict=True)
@@ -69,7 +70,8 @@ def draw_answer(
 def line_chart(
     lines: Mapping[str, tuple[Sequence[float], Sequence[float]]], x_label: str, y_label: str
 ) -> Figure:
-    figure = Figure(figsize=(6, 3.6), layout="constrained")
+    """A line for each name, from its `(x, y)` values."""
+    figure = Figure(figsize=_CHART_SIZE if len(lines) < 3 else (6, 3.6), layout="constrained")
     axes = figure.subplots()
     drawn = [axes.plot(x, y, marker="o" if len(x) < 12 else "", ms=3)[0] for x, y in lines.values()]
     axes.set(xlabel=x_label, ylabel=y_label)
@@ -78,4 +80,19 @@ def line_chart(
     axes.spines[["top", "right"]].set_visible(False)
     for text in axes.legend(drawn, list(lines), frameon=False, fontsize=9).get_texts():
         text.set_parse_math(False)
+    return figure
+
+
+def calibration_chart(bins: Sequence[tuple[float, float, int]]) -> Figure:
+    """Accuracy against confidence, from `(confidence, accuracy, questions)` in percent."""
+    figure = Figure(figsize=_CHART_SIZE, layout="constrained")
+    axes = figure.subplots()
+    confidence, accuracy, counts = np.array(bins).T
+    axes.plot((0, 100), (0, 100), ":", color="grey", label="Confidence equals accuracy")
+    axes.plot(confidence, accuracy, color=BLUE, linewidth=1)
+    axes.scatter(confidence, accuracy, 10 + 190 * counts / counts.max(), BLUE, clip_on=False)
+    axes.set(xlabel="Confidence (%)", ylabel="Accuracy (%)", xlim=(0, 100), ylim=(0, 100))
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, fontsize=9)
     return figure

@@ -15,14 +15,21 @@ from keras_vqa.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+_DISK_FULL = (
+    "The disk is full. What was saved before is whole. "
+    "Free some space and run the same command again"
+)
+
 _drafts: set[Path] = set()
 
 
 def cache_folder() -> Path:
+    """Where encoded photos are kept between runs."""
     return platformdirs.user_cache_path("keras-vqa")
 
 
 def as_paths(paths: PathLike | Sequence[PathLike] | None) -> list[PathLike]:
+    """One path, several or none, as a list."""
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
 
 
@@ -64,16 +71,11 @@ def remove(path: Path) -> None:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` if the block succeeds."""
     target = followed(path)
-    try:
-        with drafting(target) as temporary:
-            yield temporary
-            with temporary.open("rb+") as file:
-                os.fsync(file.fileno())
-            move(temporary, target)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        raise disk_full(target) from error
+    with explaining_full_disk(target), drafting(target) as temporary:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        move(temporary, target)
 
 
 def move(source: Path, target: Path) -> None:
@@ -85,10 +87,22 @@ def move(source: Path, target: Path) -> None:
         raise PermissionError(errno.EACCES, f"Cannot replace it. {cure}", str(target)) from error
 
 
+@contextmanager
+def explaining_full_disk(target: PathLike) -> Iterator[None]:
+    """Give any library's error for a full disk the name of `target`, and a cure."""
+    try:
+        yield
+    except Exception as error:
+        code, text = getattr(error, "errno", None), str(error)  # TensorFlow's have only text.
+        is_full = any(code == n or os.strerror(n) in text for n in (errno.ENOSPC, errno.EDQUOT))
+        if not is_full or _DISK_FULL in text:
+            raise
+        raise disk_full(target) from error
+
+
 def disk_full(target: PathLike) -> OSError:
     """The error for a write to `target` that found no room."""
-    cure = "What was saved before is whole. Free some space and run the same command again"
-    return OSError(errno.ENOSPC, f"The disk is full. {cure}", str(target))
+    return OSError(errno.ENOSPC, _DISK_FULL, str(target))
 
 
 @contextmanager
@@ -122,6 +136,7 @@ def unfinished(path: PathLike) -> Iterator[Path]:
 
 
 def write_json(path: PathLike, content: Any, indent: int | None = 2) -> None:
+    """Replace `path` with UTF-8 JSON."""
     with replacing(path) as temporary:
         text = json.dumps(content, indent=indent, ensure_ascii=False)
         temporary.write_text(text + "\n", encoding="utf-8")

@@ -1,28 +1,29 @@
 """A run and some answered questions in, one HTML page of error analysis out."""
 
-import base64
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
-from matplotlib.figure import Figure
 
 from keras_vqa.answering import Run
+from keras_vqa.console import silenced
 from keras_vqa.features import Features, FeatureSource, Images
+from keras_vqa.features import skip_missing as without_missing
 from keras_vqa.files import PathLike, replacing
-from keras_vqa.photos import PhotoFolders
-from keras_vqa.pictures import data_url, line_chart, overlays, preview
+from keras_vqa.outputs import check_output
 from keras_vqa.questions import QuestionSet
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.questions.splits import default_split
-from keras_vqa.reporting import analysis
+from keras_vqa.reporting import analysis, charts
 from keras_vqa.reporting.analysis import Outcome
+from keras_vqa.reporting.gallery import Gallery
+from keras_vqa.scoring import interval
 from keras_vqa.scoring.scorers import percent
 
 __all__ = ["report"]
+
+_CONFIDENT = 0.75
 
 
 def report(
@@ -33,45 +34,34 @@ def report(
     images: Images = None,
     features: Features = None,
     other: Run | PathLike | None = None,
+    skip_missing: bool = False,
+    overwrite: bool = False,
+    verbose: int = 1,
 ) -> Path:
     """Write a self-contained page on where a run goes wrong.
 
     Args:
         images, features: With both, the model reads the features and the page shows the photos.
         other: A second run, to show where the two differ.
+        skip_missing: Leave out the questions whose photo is missing, and count them on the page.
+        overwrite: Replace a file that is not a report.
+        verbose: 0 prints nothing.
+
+    Example:
+        >>> keras_vqa.report("run", "test.csv", "report.html", images="photos")  # doctest: +SKIP
     """
-    questions = default_split(as_questions(questions), "test", "val")
-    questions.require_answers()
-    runs = [each if isinstance(each, Run) else Run(each) for each in (run, other) if each]
-    sources = [
-        r.open_features(questions, images if features is None else None, features) for r in runs
-    ]
-    results, *others = (_outcomes(r, questions, s) for r, s in zip(runs, sources, strict=True))
-    shuffled = _outcomes(runs[0], analysis.with_shuffled_photos(questions), sources[0])
-    names = [str(r.folder.path) if other else "Model" for r in runs]
-    columns = [[r.accuracy for r in each] for each in (results, *others, shuffled)]
-    columns.append(analysis.majority_accuracies(questions, runs[0].vocabulary))
-    names += ["Photos shuffled", "Majority answer" if runs[0].vocabulary.answers else "Guessing"]
-    gallery = _Gallery(runs[0], sources[0], PhotoFolders(images) if images else None)
-    galleries = {
-        "Right": gallery.cards([r for r in results if r.accuracy > 0.5]),
-        "Confidently wrong": gallery.cards([r for r in results if r.accuracy == 0]),
-    }
-    page = _template().render(
-        title=runs[0].folder.path.resolve().name,
-        source=Path(questions.source).name,
-        count=len(questions),
-        photos=len(questions.images),
-        names=names,
-        totals=[percent(column) for column in columns],
-        curves=_training_curves(runs[0]),
-        types=analysis.by_type(questions, columns),
-        confusions=analysis.confusions(results, questions.scorer),
-        galleries=galleries,
-        comparison=_comparison(results, others[0], names, gallery) if others else None,
-        **_coverage(results),
-    )
-    with replacing(out) as temporary:
+    with silenced(not verbose):
+        questions = default_split(as_questions(questions), "test", "val")
+        questions.require_answers()
+        inputs = [questions.files, images, features]
+        target = check_output(out, "report", inputs=inputs, overwrite=overwrite)
+        photos = images if features is None else None
+        if skip_missing:
+            questions = without_missing(questions, photos, features)
+        runs = [each if isinstance(each, Run) else Run(each) for each in (run, other) if each]
+        sources = [each.open_features(questions, photos, features) for each in runs]
+        page = _template().render(_contents(runs, questions, sources, images))
+    with replacing(target) as temporary:
         temporary.write_text(page, encoding="utf-8")
     return Path(out)
 
@@ -81,73 +71,56 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
     )
+    environment.filters |= {"number": "{:,}".format, "tenths": "{:.1f}".format}
     return environment.get_template("report.html")
+
+
+def _contents(
+    runs: Sequence[Run], questions: QuestionSet, sources: Sequence[FeatureSource], images: Images
+) -> dict[str, Any]:
+    run, source = runs[0], sources[0]
+    results, *others = (_outcomes(r, questions, s) for r, s in zip(runs, sources, strict=True))
+    shuffled = _outcomes(run, analysis.with_shuffled_photos(questions), source)
+    names = [str(each.folder.path) if others else "Model" for each in runs]
+    majority = next(iter(run.vocabulary.answers), None)
+    columns = [[r.accuracy for r in each] for each in (results, *others, shuffled)]
+    columns.append(analysis.majority_accuracies(questions, majority))
+    curve, bins = analysis.coverage_curve(results), analysis.calibration(results)
+    gallery = Gallery(run, source, questions, images)
+    wrong = [r for r in results if r.accuracy == 0 and r.predicted.score >= _CONFIDENT]
+    return {
+        "title": run.folder.path.resolve().name,
+        "source": Path(questions.source).name,
+        "questions": questions,
+        "names": [*names, "Photos shuffled", "Guessing" if majority is None else "Majority answer"],
+        "majority": majority,
+        "totals": [(percent(column), *interval(column, questions)) for column in columns],
+        "trained_on": [r.trained_on(questions, s) for r, s in zip(runs, sources, strict=True)],
+        "curves": charts.training(run.folder.read_history()),
+        "types": analysis.by_type(questions, columns),
+        "confusions": analysis.confusions(results, questions.scorer),
+        "calibration": bins,
+        "calibration_error": analysis.calibration_error(bins),
+        "calibration_chart": charts.calibration(bins),
+        "coverage": analysis.at_round_thresholds(results),
+        "coverage_chart": charts.coverage(curve),
+        "suggested": analysis.suggested_threshold(results),
+        "right": gallery.cards([r for r in results if r.accuracy > 0.5]),
+        "wrong": {"count": len(wrong), "from": 100 * _CONFIDENT, "cards": gallery.cards(wrong)},
+        "comparison": _comparison(results, others[0], names, gallery) if others else None,
+    }
 
 
 def _outcomes(run: Run, questions: QuestionSet, source: FeatureSource) -> list[Outcome]:
     return analysis.outcomes(questions, run.predict(questions, features=source, top=1))
 
 
-def _chart_url(figure: Figure) -> str:
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-
-
-def _training_curves(run: Run) -> dict[str, str]:
-    history = run.folder.read_history()
-    epochs = [row["epoch"] for row in history]
-    charts = {
-        "Accuracy (%)": {"accuracy": "Training, with dropout", "val_accuracy": "Validation"},
-        "Loss": {"loss": "Training"},
-    }
-    urls = {}
-    for title, keys in charts.items():
-        lines = {
-            name: (epochs, [row[k] for row in history])
-            for k, name in keys.items()
-            if k in history[0]
-        }
-        urls[title] = _chart_url(line_chart(lines, "Epoch", title))
-    return urls
-
-
-def _coverage(results: Sequence[Outcome]) -> dict[str, Any]:
-    curve = analysis.coverage_curve(results)
-    places = np.searchsorted(curve[1], np.arange(2, 101)).clip(max=len(curve[1]) - 1)
-    _, answered, accuracy = np.array(curve)[:, np.unique(places)]
-    chart = line_chart(
-        {"Most confident first": (answered, accuracy)}, "Questions answered (%)", "Accuracy (%)"
-    )
-    return {"coverage_chart": _chart_url(chart), "coverage": analysis.at_round_thresholds(curve)}
-
-
-class _Gallery:
-    def __init__(self, run: Run, features: FeatureSource, photos: PhotoFolders | None) -> None:
-        self._run, self._features, self._photos = run, features, photos
-
-    def cards(self, results: Sequence[Outcome]) -> list[dict[str, Any]]:
-        return [
-            {"result": r, "pictures": self._pictures(r)} for r in analysis.most_confident(results)
-        ]
-
-    def _pictures(self, result: Outcome) -> list[str]:
-        if self._photos is None:
-            return []
-        question = result.question
-        image = preview(self._photos.path(self._photos.index.position(question.image)), 280)
-        answer = self._run.ask(self._features[question.image], question.text, question.choices)
-        return [
-            data_url(x) for x in (image, *overlays(image, answer.boxes, answer.region_attention))
-        ]
-
-
 def _comparison(
-    ours: Sequence[Outcome], theirs: Sequence[Outcome], names: Sequence[str], gallery: _Gallery
+    ours: Sequence[Outcome], theirs: Sequence[Outcome], names: Sequence[str], gallery: Gallery
 ) -> dict[str, Any]:
     rival = {id(a): b for a, b in zip(ours, theirs, strict=True)}
     sides = []
-    for name, sign in zip(names, (1, -1), strict=False):
+    for name, sign in zip(names, (1, -1), strict=True):
         better = [r for r in ours if sign * (r.accuracy - rival[id(r)].accuracy) > 0]
         cards = [card | {"rival": rival[id(card["result"])]} for card in gallery.cards(better)]
         sides.append({"name": name, "count": len(better), "cards": cards})

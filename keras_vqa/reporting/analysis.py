@@ -4,15 +4,18 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from keras_vqa.questions import Question, QuestionSet
-from keras_vqa.scoring import SCORERS, Candidate, Ranking, accuracies
+from keras_vqa.scoring import SCORERS, Candidate, Ranking, accuracies, interval
 from keras_vqa.scoring.scorers import percent
-from keras_vqa.text import Vocabulary, tokenize
+from keras_vqa.text import tokenize
 
-_MOST_GROUPS = 20
+_LARGEST_GROUPS, _WORST_GROUPS = 20, 10
+_CALIBRATION_BINS = 10
+_FEWEST_ANSWERED = 20  # Under a suggested threshold; fewer could be right by luck.
 _THRESHOLDS = (0, 10, 25, 50, 75, 90, 99, 99.9)
 
 
@@ -29,16 +32,35 @@ class Outcome:
         return Counter(self.question.answers).most_common(1)[0][0]
 
 
+class Group(NamedTuple):
+    """A row of a table by type: each column's percentage, and the first one's interval."""
+
+    label: str
+    size: int
+    scores: list[float]
+    interval: list[float]
+
+
+class Threshold(NamedTuple):
+    """What answering only at this confidence or more gives. All are percentages."""
+
+    confidence: float
+    answered: float
+    accuracy: float
+    interval: list[float]
+
+
 def outcomes(questions: QuestionSet, rankings: Sequence[Ranking]) -> list[Outcome]:
+    """Score each question's top answer."""
     best = [ranking[0] for ranking in rankings]
     scores = accuracies([candidate.answer for candidate in best], questions)
     return [Outcome(*row) for row in zip(questions, best, scores, strict=True)]
 
 
-def majority_accuracies(questions: QuestionSet, vocabulary: Vocabulary) -> list[float]:
-    """Always giving training's commonest answer; for multiple choice, guessing."""
-    if vocabulary.answers:
-        return accuracies([vocabulary.answers[0]] * len(questions), questions)
+def majority_accuracies(questions: QuestionSet, majority: str | None) -> list[float]:
+    """Always giving training's commonest answer; without one, guessing among the choices."""
+    if majority is not None:
+        return accuracies([majority] * len(questions), questions)
     accuracy = SCORERS[questions.scorer].accuracy
     return [float(np.mean([accuracy(choice, q) for choice in q.choices])) for q in questions]
 
@@ -52,23 +74,35 @@ def with_shuffled_photos(questions: QuestionSet) -> QuestionSet:
 
 def by_type(
     questions: QuestionSet, columns: Sequence[Sequence[float]]
-) -> dict[str, list[tuple[str, int, list[float]]]]:
-    """For each kind of type, its largest groups: label, size and each column's percentage.
+) -> dict[str, dict[str, list[Group]]]:
+    """For each kind of type: its `largest` groups, the `worst` of the others, and the `rest`.
 
-    Questions without types are grouped by their first two words.
+    Every question is in one of the three. Those without types are grouped by their first two words.
     """
-    groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    kinds: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for position, question in enumerate(questions):
         types = question.types or {"opening words": " ".join(tokenize(question.text)[:2])}
         for kind, label in types.items():
-            groups[kind.replace("_", " ")][label].append(position)
-    return {
-        kind: [
-            (label, len(members), [percent([column[at] for at in members]) for column in columns])
-            for label, members in sorted(labels.items(), key=lambda x: -len(x[1]))[:_MOST_GROUPS]
-        ]
-        for kind, labels in groups.items()
-    }
+            kinds[kind.replace("_", " ")][label].append(position)
+
+    def group(label: str, members: list[int]) -> Group:
+        values = [[column[at] for at in members] for column in columns]
+        asked = [questions[at] for at in members]
+        return Group(label, len(members), list(map(percent, values)), interval(values[0], asked))
+
+    tables = {}
+    for kind, members in kinds.items():
+        by_size = sorted(members, key=lambda label: -len(members[label]))
+        scores = {x: percent([columns[0][at] for at in members[x]]) for x in by_size}
+        smaller = sorted(by_size[_LARGEST_GROUPS:], key=scores.__getitem__)
+        others = smaller[_WORST_GROUPS:]
+        rest = [at for label in others for at in members[label]]
+        tables[kind] = {
+            "largest": [group(label, members[label]) for label in by_size[:_LARGEST_GROUPS]],
+            "worst": [group(label, members[label]) for label in smaller[:_WORST_GROUPS]],
+            "rest": [group(f"{len(others):,} more, together", rest)] if others else [],
+        }
+    return tables
 
 
 def confusions(
@@ -90,13 +124,48 @@ def coverage_curve(results: Sequence[Outcome]) -> tuple[np.ndarray, np.ndarray, 
     return 100 * thresholds[ends], 100 * answered[ends] / len(ordered), 100 * accuracy[ends]
 
 
-def at_round_thresholds(curve: tuple[np.ndarray, ...]) -> list[tuple[float, float, float]]:
-    """Points of a `coverage_curve` whose thresholds can be typed in, each answering fewer."""
-    rows: dict[int, tuple[float, float, float]] = {}
-    for threshold in _THRESHOLDS:
-        if reached := int(np.count_nonzero(curve[0] >= threshold)):
-            rows.setdefault(reached, (threshold, curve[1][reached - 1], curve[2][reached - 1]))
+def at_round_thresholds(results: Sequence[Outcome]) -> list[Threshold]:
+    """Thresholds that can be typed in, each answering fewer questions than the one before."""
+    rows: dict[float, Threshold] = {}
+    for row in filter(None, (_at(confidence, results) for confidence in _THRESHOLDS)):
+        rows.setdefault(row.answered, row)
     return list(rows.values())
+
+
+def suggested_threshold(results: Sequence[Outcome]) -> Threshold | None:
+    """The lowest whole percent of confidence that halves the share of wrong answers, if any."""
+    scores, errors = np.array([(100 * r.predicted.score, 1 - r.accuracy) for r in results]).T
+    for confidence in range(1, 100) if errors.any() else ():
+        kept = errors[scores >= confidence]
+        if len(kept) >= _FEWEST_ANSWERED and kept.mean() <= errors.mean() / 2:
+            return _at(confidence, results)
+    return None
+
+
+def _at(confidence: float, results: Sequence[Outcome]) -> Threshold | None:
+    kept = [r for r in results if 100 * r.predicted.score >= confidence]
+    if not kept:
+        return None
+    values, answered = [r.accuracy for r in kept], 100 * len(kept) / len(results)
+    spread = interval(values, [r.question for r in kept])
+    return Threshold(confidence, answered, percent(values), spread)
+
+
+def calibration(results: Sequence[Outcome]) -> list[tuple[float, float, int]]:
+    """For each tenth of confidence that has answers: mean confidence, accuracy and their number."""
+    bins = defaultdict(list)
+    for r in results:
+        bins[min(int(r.predicted.score * _CALIBRATION_BINS), _CALIBRATION_BINS - 1)].append(r)
+    return [
+        (percent([r.predicted.score for r in rows]), percent([r.accuracy for r in rows]), len(rows))
+        for _, rows in sorted(bins.items())
+    ]
+
+
+def calibration_error(bins: Sequence[tuple[float, float, int]]) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy, in points."""
+    confidence, accuracy, counts = np.array(bins).T
+    return float(np.average(np.abs(confidence - accuracy), weights=counts))
 
 
 def most_confident(results: Sequence[Outcome], count: int = 8) -> list[Outcome]:

@@ -26,7 +26,7 @@ class Guard:
             return await JSONResponse({"detail": _TOO_LARGE}, 413)(scope, receive, send)
         if not self._room:
             busy = JSONResponse(
-                {"detail": "The server is busy. Try again."}, 503, {"Retry-After": "1"}
+                {"detail": "The server is busy. Ask again in a moment."}, 503, {"Retry-After": "1"}
             )
             return await busy(scope, receive, send)
         received = 0
@@ -36,7 +36,7 @@ class Guard:
             try:
                 message = await asyncio.wait_for(receive(), _STALL_SECONDS)
             except TimeoutError:
-                raise HTTPException(408, "The upload stalled.") from None
+                raise HTTPException(408, "The upload stalled. Send it again.") from None
             received += len(message.get("body", b""))
             if received > self._largest_body:  # A chunked body states no length.
                 raise HTTPException(413, _TOO_LARGE)

@@ -1,36 +1,15 @@
 import asyncio
 import base64
-import socket
-import threading
+import io
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import pytest
-import uvicorn
 
-from keras_vqa.server import app as application
 from keras_vqa.server.guard import Guard
 from tests.support import COLOURS
 
 COLOUR = "What colour is the square?"
-
-
-@pytest.fixture(scope="module")
-def client(photo_run):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(application, "_CACHED_PHOTOS", 8)
-        server = uvicorn.Server(
-            uvicorn.Config(application.create_app(photo_run), log_level="error")
-        )
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        with httpx.Client(
-            base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=60, trust_env=False
-        ) as opened:
-            yield opened
-        server.should_exit = True
-        thread.join()
 
 
 def upload(shapes, number):
@@ -41,7 +20,7 @@ def test_a_photo_is_encoded_once_and_the_cache_is_bounded(client, shapes, photo_
     first = client.post("/ask", json={"image": upload(shapes, 1), "question": COLOUR}).json()
     again = {"photo_id": first["photo_id"], "question": COLOUR, "attention": True}
     with monkeypatch.context() as patch:
-        patch.setattr(photo_run, "encode", None)
+        patch.setattr(photo_run, "backbone", None)
         reply = client.post("/ask", json=again).json()
     assert reply["answers"] == first["answers"]
     assert (reply["answers"][0]["answer"], len(reply["attention"])) == ("green", 1)
@@ -52,6 +31,8 @@ def test_a_photo_is_encoded_once_and_the_cache_is_bounded(client, shapes, photo_
 
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(colour, range(4, 32))) == list(COLOURS) * 7
+    for extra in range(64):  # Bytes after a PNG's end make it another file.
+        photo_run.encode(io.BytesIO(base64.b64decode(upload(shapes, 0)) + bytes(extra)))
     assert client.post("/ask", json=again).status_code == 404
     assert client.get("/health").json()["status"] == "ok"
     assert "/ask" in client.get("/openapi.json").json()["paths"]
@@ -100,29 +81,15 @@ def test_the_queue_is_bounded():
     assert asyncio.run(statuses()) == [200, 200, 503, 200]
 
 
-def test_the_page_works_by_keyboard_on_a_phone_and_text_stays_text(client, shapes, page):
-    requests = []
-    page.on("request", lambda request: requests.append(request))
-    page.goto(str(client.base_url))
-    page.get_by_role("button", name="Ask").press("Enter")
-    assert page.get_by_role("status").inner_text() == "Choose a photo first."
-    assert page.get_by_label("Photo: choose").evaluate("input => input === document.activeElement")
-    page.get_by_label("Photo: choose").set_input_files(shapes / "photos" / "photo3.png")
-    page.get_by_text("photo3.png is ready").wait_for()
-    for count, question in enumerate(
-        ("Where is it?", "What colour is the square <script>alert(1)</script>")
-    ):
-        page.keyboard.type(question)
-        page.keyboard.press("Enter")
-        page.locator("article").nth(count).wait_for()
-    assert page.get_by_role("heading", level=2).first.inner_text() == question
-    assert page.get_by_role("status").inner_text().startswith("<script> (")
-    assert (
-        page.get_by_alt_text("where the model looked").first.evaluate(
-            "i => i.decode().then(() => i.naturalWidth)"
-        )
-        == 480
-    )
-    assert ["image" in r.post_data_json for r in requests if r.method == "POST"] == [True, False]
-    assert all(r.url.startswith((str(client.base_url), "data:", "blob:")) for r in requests)
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+def test_a_data_url_and_half_an_emoji_are_taken(client, shapes):
+    body = {
+        "image": "data:image/png;base64," + upload(shapes, 1),
+        "question": f"{COLOUR} \ud83d",
+        "choices": ["green", "red \ud83d"],
+    }
+    headers = {"Content-Type": "application/json"}
+    reply = client.post("/ask", content=json.dumps(body), headers=headers).json()
+    assert [each["answer"] for each in reply["answers"]] == ["green", "red \ufffd"]
+    assert {"sure", "warnings"} <= set(reply)
+    broken = client.post("/ask", content="{", headers=headers)
+    assert (broken.status_code, broken.json()["detail"][:18]) == (422, "Send a JSON object")

@@ -28,6 +28,7 @@ from keras_vqa import allocator
 from keras_vqa.console import is_silenced, note, silenced
 from keras_vqa.errors import InputError
 from keras_vqa.files import remove_drafts
+from keras_vqa.startup import configure_libraries, quiet_startup
 
 Result = TypeVar("Result")
 
@@ -142,10 +143,12 @@ def _serve() -> None:
     except (EOFError, pickle.UnpicklingError):  # The parent has stopped already.
         os._exit(1)
     threading.Thread(target=_end_with, args=(requests,), daemon=True).start()
+    configure_libraries()
     if is_tuned:
         allocator.tune_process()
     try:
-        call, copied = pickle.loads(work)
+        with quiet_startup():  # Unpickling imports the back end.
+            call, copied = pickle.loads(work)
         del work
         for full_name, custom_object in copied.items():
             import keras

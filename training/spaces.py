@@ -1,10 +1,13 @@
 """Which values of which settings to try."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from keras_vqa.errors import InputError
-from keras_vqa.settings import Settings
+from keras_vqa.settings import OWN_MODEL, Settings
+from keras_vqa.training.data import TrainingData
+from keras_vqa.training.job import Build
+from keras_vqa.training.unread import refuse_unread, unread_settings
 
 
 class Range(NamedTuple):
@@ -15,6 +18,16 @@ class Range(NamedTuple):
 
 
 Space = Mapping[str, Range | Sequence[Any]]
+
+DEFAULT_SPACE: Space = {
+    "siamese.output": [0.0, 1.0, 3.0, 10.0, 30.0],
+    "dropout.rate": Range(0.1, 0.6),
+    "encoder.depth": [1, 2, 3],
+    "encoder.paths": [1, 2, 4],
+    "encoder.units": [128, 256],
+    "model.fusion_units": [256, 512, 1024],
+    "optimizer.learning_rate": Range(3e-4, 5e-3),
+}
 
 
 def parse_space(texts: Mapping[str, str]) -> Space:
@@ -30,7 +43,9 @@ def checked_space(space: Space, settings: Settings) -> Space:
     checked: dict[str, Range | Sequence[Any]] = {}
     for key, values in space.items():
         if key.startswith("backbone.") or key == "validation_share":
-            raise InputError(f"`{key}` cannot vary: the data is prepared once. Set it with --set.")
+            raise InputError(f"`{key}` cannot vary: the data is prepared once. Give it one value.")
+        if not values:
+            raise InputError(f"`{key}` needs at least one value to try.")
         typed = [settings.override({key: value}).flat()[key] for value in values]
         checked[key] = list(dict.fromkeys(typed))
         if isinstance(values, Range):
@@ -38,3 +53,33 @@ def checked_space(space: Space, settings: Settings) -> Space:
                 raise InputError(f"A range of `{key}` must go from a number to a higher one.")
             checked[key] = Range(*typed)
     return checked
+
+
+def default_space(
+    settings: Settings, data: TrainingData | None = None, model: Build | None = None
+) -> Space:
+    """The part of `DEFAULT_SPACE` that this model reads, and that goes with its other settings."""
+    left_out = unread_settings(settings, data, model)
+    if settings.model.family == OWN_MODEL or settings.dropout.mode == "none":
+        left_out.add("siamese.output")  # It acts on dropout, which such a model may lack.
+    if settings.encoder.depth == 0:
+        left_out |= {"encoder.depth", "encoder.paths"}  # Paths need depth, and depth a width.
+    return {key: values for key, values in DEFAULT_SPACE.items() if key not in left_out}
+
+
+def refuse_unread_in(
+    space: Space,
+    settings: Settings,
+    changed: Iterable[str] = (),
+    data: TrainingData | None = None,
+    model: Build | None = None,
+) -> None:
+    """Refuse a key that varies, or that the user has `changed`, if no trial would read it."""
+    last = {key: values[-1] for key, values in space.items()}
+    others = ({key: value} for key, values in space.items() for value in values[:-1])
+    unread = {*space, *changed}
+    for changes in ({}, *others):  # Building a model takes a moment, and one is mostly enough.
+        if unread:
+            unread &= unread_settings(settings.override(last | changes), data, model)
+    if unread:
+        refuse_unread(unread, [settings.override(last)], data, model)

@@ -15,6 +15,7 @@ console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 _quiet = ContextVar("quiet", default=False)
+_wording: Callable[[str], str] = str
 
 
 @contextmanager
@@ -35,7 +36,13 @@ def is_silenced() -> bool:
 def note(message: str) -> None:
     """Tell the user something that is not a result."""
     if not is_silenced():
-        console.print(message)
+        console.print(_wording(message))
+
+
+def reword_notes(wording: Callable[[str], str]) -> None:
+    """Pass every later note through `wording`. The command line names its flags this way."""
+    global _wording
+    _wording = wording
 
 
 @contextmanager

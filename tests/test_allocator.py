@@ -11,7 +11,7 @@ from keras_vqa import allocator
 from keras_vqa.batches.serving import one_ahead
 def megabytes():
     return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
-allocator.keep_freed_memory()
+allocator.tune_process()
 before = megabytes()
 np.ones(200 * 2**20, "uint8")
 print(megabytes() - before)

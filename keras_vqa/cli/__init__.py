@@ -1,20 +1,18 @@
-"""The command line. It only parses and prints; each command imports what it needs when run."""
+"""The command line. Each command reads its files, calls the library and prints what came of it."""
 
-import faulthandler
 import io
-import logging
-import os
 import sys
-from pathlib import Path
+import warnings
 
 import typer
 
 from keras_vqa.allocator import tune_process
-from keras_vqa.cli import answering, features, training
+from keras_vqa.cli import answering, features, searching, training
+from keras_vqa.cli.flags import flag_wording
 from keras_vqa.cli.interrupts import stop_on_ctrl_c
-from keras_vqa.cli.restarting import Restarter
-from keras_vqa.console import note
-from keras_vqa.errors import InputError
+from keras_vqa.console import note, reword_notes
+from keras_vqa.errors import InputError, describe
+from keras_vqa.startup import configure_libraries, is_debugging
 
 __all__ = ["app", "main"]
 
@@ -36,8 +34,8 @@ for command in (
     answering.predict,
     answering.score,
     answering.ask,
-    training.tune,
-    training.ablate,
+    searching.tune,
+    searching.ablate,
     answering.report,
     answering.export,
     answering.serve,
@@ -47,32 +45,20 @@ for command in (
 
 
 def main() -> None:
-    debugging = bool(os.environ.get("KERAS_VQA_DEBUG"))
+    """Run the command that `sys.argv` names. From here on the process is ours to tune."""
     tune_process()
-    if sys.argv[1:2] != ["tune"]:  # Keras and NLTK import it if they can, which takes a second.
-        sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
+    configure_libraries()
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # We have our own limit.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For a console without Unicode.
-    restarter = Restarter()
-    if not debugging:
-        _silence_libraries()
-    stop_on_ctrl_c(resumable=bool(_RESUMABLE.intersection(sys.argv[1:2])))
+    name, group = "".join(sys.argv[1:2]), typer.main.get_group(app)
+    stop_on_ctrl_c(resumable=name in _RESUMABLE)
+    if name in group.commands:
+        reword_notes(flag_wording(group.commands[name].params))
     try:
-        app(prog_name="keras-vqa", obj=restarter)
+        group(prog_name="keras-vqa")
     except (InputError, OSError) as error:
-        if debugging:
+        if is_debugging():
             raise
-        note(f"Error: {error}")
+        note(f"Error: {describe(error)}")
         sys.exit(1)
-
-
-def _silence_libraries() -> None:
-    """Drop native start-up messages, some of which no setting turns off. Python's stay."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
-    with Path(os.devnull).open("w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-    faulthandler.enable(sys.stderr)  # A native crash must still show.
-    for name in ("tensorflow", "absl"):
-        logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)

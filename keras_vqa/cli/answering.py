@@ -8,6 +8,8 @@ from typer import Argument, Option
 import keras_vqa
 from keras_vqa.cli import options as o
 from keras_vqa.cli.printing import print_json, print_scores
+from keras_vqa.console import note
+from keras_vqa.outputs import check_output
 
 Top = Annotated[int, Option(min=1, metavar="K", help="Answers for each question.")]
 
@@ -23,10 +25,15 @@ def evaluate(
     dropout_gap: Annotated[
         bool, Option("--dropout-gap", help="Also score with dropout on.")
     ] = False,
+    skip_missing: o.SkipMissing = False,
     as_json: o.Json = False,
+    import_module: o.Imports = None,
 ) -> None:
     """Score a run on questions with answers."""
-    questions = o.read(data, annotations, split, column)
+    questions = o.to_answer(
+        o.read(data, annotations, split, column), images, features, skip_missing
+    )
+    o.start_keras(import_module)
     scores = keras_vqa.load(run).evaluate(
         questions, images=images, features=features, dropout_gap=dropout_gap
     )
@@ -46,19 +53,26 @@ def predict(
         list[Path] | None, Option("--with", metavar="RUN", help="Average with it.")
     ] = None,
     top: Top = 3,
+    skip_missing: o.SkipMissing = False,
+    overwrite: o.Overwrite = False,
+    import_module: o.Imports = None,
 ) -> None:
     """Answer every question of a file."""
-    from keras_vqa.questions.splits import default_split
     from keras_vqa.scoring.results import check_results_path
 
-    questions = default_split(o.read(data, annotations, split, column), "test", "val")
-    check_results_path(out, questions, inputs=[*data, *(annotations or ())])
+    questions = o.to_answer(
+        o.read(data, annotations, split, column), images, features, skip_missing
+    )
+    check_results_path(
+        out, questions, inputs=[*(images or ()), *(features or ())], overwrite=overwrite
+    )
+    o.start_keras(import_module)
     runs = [keras_vqa.load(path) for path in (run, *(others or ()))]
     top = top if out.suffix.lower() == ".csv" else 1
     rankings = keras_vqa.predict_together(
         runs, questions, images=images, features=features, top=top
     )
-    keras_vqa.write_results(out, questions, rankings)
+    keras_vqa.write_results(out, questions, rankings, overwrite=overwrite)
     print(f"{out}: {len(rankings):,} answers")
 
 
@@ -83,15 +97,22 @@ def ask(
     picture: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the attention.")] = None,
     top: Top = 5,
     as_json: o.Json = False,
+    overwrite: o.Overwrite = False,
+    import_module: o.Imports = None,
 ) -> None:
     """Answer one question about one photo."""
+    if picture:
+        check_output(picture, "picture", inputs=[photo, features], overwrite=overwrite)
+    o.start_keras(import_module)
     answer = keras_vqa.load(run, compiled=False).ask(photo, question, choice or (), features, top)
     if picture:
-        answer.save_picture(picture)
+        answer.save_picture(picture, overwrite=overwrite)
     if as_json:
         return print_json(answer.to_json())
     for text, confidence in answer.answers:
         print(f"{confidence:6.1%}  {text}")
+    for warning in answer.warnings:
+        note(f"Not sure: {warning}")
 
 
 def report(
@@ -106,27 +127,48 @@ def report(
     out: Annotated[
         Path | None, Option(metavar="FILE.html", help="[default: RUN/report.html]")
     ] = None,
+    skip_missing: o.SkipMissing = False,
+    overwrite: o.Overwrite = False,
+    import_module: o.Imports = None,
 ) -> None:
     """Write a page of error analysis."""
     questions, out = o.read(data, annotations, split, column), out or run / "report.html"
-    print(keras_vqa.report(run, questions, out, images=images, features=features, other=other))
+    check_output(out, "report", inputs=[questions.files, images, features], overwrite=overwrite)
+    o.start_keras(import_module)
+    keras_vqa.report(
+        run,
+        questions,
+        out,
+        images=images,
+        features=features,
+        other=other,
+        skip_missing=skip_missing,
+        overwrite=overwrite,
+    )
+    print(out)
 
 
 def export(
     run: o.RunPath,
     out: Annotated[Path, Option(metavar="DIR", help="The SavedModel to write.")],
     top: Top = 5,
+    overwrite: o.Overwrite = False,
+    import_module: o.Imports = None,
 ) -> None:
     """Write a SavedModel that needs TensorFlow alone."""
-    print(keras_vqa.export(run, out, top))
+    check_output(out, "export", overwrite=overwrite)
+    o.start_keras(import_module)
+    print(keras_vqa.export(run, out, top, overwrite=overwrite))
 
 
 def serve(
     run: o.RunPath,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    import_module: o.Imports = None,
 ) -> None:
     """Answer over HTTP, with a page to ask on."""
+    o.start_keras(import_module)
     from keras_vqa import server
 
     server.serve(keras_vqa.load(run), host, port)

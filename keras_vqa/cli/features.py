@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import keras_vqa
-from keras_vqa.cli import options
+from keras_vqa.cli import options as o
+from keras_vqa.outputs import check_output
 from keras_vqa.settings import preset as preset_settings
 
 Store = Annotated[Path, Option(metavar="FILE.h5", help="The store to write.")]
@@ -26,11 +27,14 @@ def extract(
     resolution: Annotated[int | None, Option(metavar="N", help="Pixels a side.")] = None,
     grid: Annotated[int | None, Option(metavar="N", help="Regions a side; 0 keeps all.")] = None,
     preset: Annotated[str, Option(metavar="NAME", help="Gives what is not set above.")] = "default",
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Encode a folder of photos into a feature store."""
     given = {"backbone.name": backbone, "backbone.resolution": resolution, "backbone.grid": grid}
-    settings = preset_settings(preset).override(options.changes(None, None, **given))
-    _summarize(keras_vqa.extract(folder, out, settings.backbone), out)
+    settings = preset_settings(preset).override(o.changes(None, None, **given))
+    check_output(out, "extracted-store", inputs=[folder], overwrite=overwrite)
+    o.start_keras()
+    _summarize(keras_vqa.extract(folder, out, settings.backbone, overwrite=overwrite), out)
 
 
 def import_features(
@@ -47,10 +51,11 @@ def import_features(
     skip_damaged: Annotated[
         bool, Option("--skip-damaged", help="List and leave out bad rows.")
     ] = False,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Convert other projects' feature files into a feature store."""
     store = keras_vqa.import_features(
-        sources, out, name=name, width=width, skip_damaged=skip_damaged
+        sources, out, name=name, width=width, skip_damaged=skip_damaged, overwrite=overwrite
     )
     _summarize(store, out)
 

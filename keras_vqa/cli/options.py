@@ -1,12 +1,16 @@
 """Arguments that several commands share."""
 
+import importlib
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from keras_vqa.allocator import collection_paused
 from keras_vqa.errors import InputError
 from keras_vqa.settings import parse_assignments
+from keras_vqa.startup import quiet_startup
 
 if TYPE_CHECKING:
     from keras_vqa.questions import QuestionSet
@@ -16,9 +20,14 @@ def _files(name: str, metavar: str, text: str) -> Any:
     return Option(name, metavar=metavar, help=text)
 
 
-RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder that `train` made.")]
+RunPath = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
+Folder = Annotated[Path, Option(metavar="DIR", help="The folder to write, or to go on in.")]
 Data = Annotated[
-    list[Path], Argument(metavar="QUESTIONS...", help="Tables or a benchmark's files.")
+    list[Path],
+    Argument(
+        metavar="QUESTIONS...",
+        help="Tables, conversations, Parquet, a data set's folder, or a benchmark's files.",
+    ),
 ]
 Annotations = Annotated[
     list[Path] | None, _files("--annotations", "FILE", "VQA annotations; Visual Genome image data.")
@@ -30,6 +39,15 @@ Columns = Annotated[
 Images = Annotated[list[Path] | None, _files("--images", "DIR", "A folder of photos.")]
 Features = Annotated[list[Path] | None, _files("--features", "FILE.h5", "A feature store.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Imports = Annotated[
+    list[str] | None, _files("--import", "MODULE", "Defines the layers of a model of your own.")
+]
+SkipMissing = Annotated[
+    bool, Option("--skip-missing", help="Leave out questions whose photo is missing.")
+]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace an output that this command did not write.")
+]
 
 Preset = Annotated[str | None, Option(metavar="NAME", help="See `presets`.")]
 Val = Annotated[Path | None, Option(metavar="QUESTIONS", help="Questions to validate on.")]
@@ -46,12 +64,42 @@ Vary = Annotated[
 ]
 
 
+def start_keras(modules: list[str] | None = None) -> None:
+    """Load the back end, which takes seconds. A command first checks what it can without.
+
+    Args:
+        modules: The user's, to import after it. They may be in the current folder.
+    """
+    with quiet_startup(), collection_paused():
+        import keras  # noqa: F401
+    for name in modules or ():
+        sys.path.append(str(Path.cwd()))  # Last, so that nothing here stands in for a library.
+        try:
+            importlib.import_module(name.removesuffix(".py"))
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"`import_module`: {error}. Name a module that is installed or in this folder."
+            ) from None
+
+
 def read(
     paths: Any, annotations: Any, split: str | None, columns: list[str] | None
 ) -> "QuestionSet":
+    """The questions that these options name."""
     from keras_vqa.questions import read_questions
 
     return read_questions(paths, annotations, split, parse_assignments(columns or (), "--column"))
+
+
+def to_answer(
+    questions: "QuestionSet", images: Any, features: Any, skip_missing: bool
+) -> "QuestionSet":
+    """The test or val split, if there are splits; if asked, only the questions with a photo."""
+    from keras_vqa import features as sources
+    from keras_vqa.questions.splits import default_split
+
+    questions = default_split(questions, "test", "val")
+    return sources.skip_missing(questions, images, features) if skip_missing else questions
 
 
 def changes(file: Path | None, assignments: list[str] | None, **flags: Any) -> dict[str, Any]:

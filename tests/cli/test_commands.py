@@ -1,5 +1,4 @@
 import json
-import re
 import signal
 import subprocess
 import sys
@@ -121,23 +120,3 @@ def test_ctrl_c_says_how_to_go_on_and_the_same_command_does(shapes, tmp_path):
     command(*arguments, "--epochs", len(before) + 1)
     assert folder.read_history()[:2] == before[:2]
     assert len(folder.read_history()) == len(before) + 1
-
-
-RESTARTING = """
-import sys, keras_vqa.cli as cli
-cli.restarting.RUNS_PER_PROCESS = 1
-print("Started", file=sys.stderr)
-cli.main()
-"""
-
-
-def test_a_search_goes_on_in_a_new_process(shapes, tmp_path):
-    options = [f"--set={key}={value}" for key, value in QUICK.items()]
-    options += ["--features", shapes / "features.h5", "--val", shapes / "questions.csv"]
-    options += ["--vary", "dropout.rate=0.1..0.5", "--trials", 2, "--out", tmp_path]
-    result = python("-c", RESTARTING, "tune", shapes / "questions.csv", *options)
-    events = re.findall(r"^(Started|Trial \d+)", result.stderr, re.MULTILINE)
-    assert events == ["Started", "Trial 0", "Started", "Trial 1", "Started"]
-    assert len(set(re.findall(r"dropout.rate=\S+", result.stderr))) == 2
-    best = json.loads((tmp_path / "best.json").read_bytes())["dropout.rate"]
-    assert json.loads(result.stdout)["settings"] == {"dropout.rate": best}

@@ -11,9 +11,10 @@ Weighted = list[tuple[str, float | None]]
 _TEXT_FIELDS = ("answer", "answers", "text", "label", "labels", "ids")
 _WEIGHT_FIELDS = ("weight", "weights", "score", "scores")
 # An object with these keys describes something; it does not weigh answers.
-_OTHER_FIELDS = frozenset(
-    "x y w h x1 y1 xmin x_min width height start end min max id index count value".split()
+_PLACE_FIELDS = frozenset(
+    "x y w h x1 y1 xmin ymin x_min y_min width height start end min max".split()
 )
+_NUMBER_FIELDS = frozenset(("id", "index", "count", "value"))
 _VOTERS = 10
 
 
@@ -35,7 +36,14 @@ def answers_in(value: Any, column: str) -> Weighted:
 
 
 def _in_object(value: dict[Any, Any], column: str) -> Weighted:
-    if field := next((name for name in _TEXT_FIELDS if name in value), None):
+    # Parquet gives every row every key, with None where the row had none.
+    given = {key: item for key, item in value.items() if item is not None}
+    numbers = [number for item in given.values() if (number := _number(item)) is not None]
+    is_numeric = len(numbers) == len(given)
+    field = next((name for name in _TEXT_FIELDS if name in given), None)
+    # In {"text": 1, "logo": 0.3}, "text" is an answer.
+    is_answer = is_numeric and len(given) > 1 and not given.keys() & {"answer", *_WEIGHT_FIELDS}
+    if field and not is_answer:
         answers = _as_list(value[field])
         weights = next((value[name] for name in _WEIGHT_FIELDS if name in value), None)
         if weights is None:
@@ -43,10 +51,7 @@ def _in_object(value: dict[Any, Any], column: str) -> Weighted:
         if field in ("ids", "labels") and any(isinstance(answer, int) for answer in answers):
             raise InputError(f"The {column!r} cell numbers its answers. Give their text instead.")
         return weighted(answers, _as_list(weights), column)
-    # Parquet gives every row every key, with None where the row had none.
-    given = {answer: weight for answer, weight in value.items() if weight is not None}
-    numbers = [number for weight in given.values() if (number := _number(weight)) is not None]
-    if len(numbers) < len(given) or given.keys() & _OTHER_FIELDS:
+    if not is_numeric or len(given.keys() & _PLACE_FIELDS) > 1 or given.keys() & _NUMBER_FIELDS:
         raise nested(value, column)
     if sum(numbers) == _VOTERS and all(n.is_integer() and n >= 0 for n in numbers):
         votes = zip(given, numbers, strict=True)

@@ -8,8 +8,9 @@ from functools import lru_cache
 from typing import Any
 
 from keras_vqa.errors import InputError, listing
+from keras_vqa.questions.cells import shown
 from keras_vqa.questions.choices import READINGS
-from keras_vqa.questions.splits import split_kind
+from keras_vqa.questions.splits import plain_kind, split_kind
 
 Roles = dict[str, list[str]]  # Each role's columns.
 
@@ -109,8 +110,9 @@ class Columns:
 
     def numbered_pairs(self, header: Collection[str]) -> list[tuple[str, str | None]]:
         """Each question's and answer's column, in a table such as `q1, q2, answer1, answer2`."""
-        questions = _by_number(r"(?:question|q)\d*", header)
-        answers = _by_number(r"(?:answer|ans|a)\d*", header)
+        own = _plain(self.mapping.get("question", "q")).rstrip(string.digits)
+        questions = _by_number(rf"(?:question|q|{own})\d*", header)
+        answers = _by_number(r"(?:answer|ans|a|response)\d*", header)
         roles = self.find(header)
         is_answered = bool(answers or roles.keys() & set(ANSWER_ROLES))
         if len(questions) < 2 or (is_answered and len(questions.keys() & answers.keys()) < 2):
@@ -152,9 +154,7 @@ def _usual(role: str, header: Collection[str]) -> list[str]:
 
 def _by_number(pattern: str, header: Iterable[str]) -> dict[int, str]:
     """Columns by their numbers. One without a number comes before the others."""
-    digits = {
-        _plain(name).lstrip(string.ascii_lowercase): name for name in _matching(pattern, header)
-    }
+    digits = {re.sub(r"\D", "", name): name for name in _matching(pattern, header)}
     numbered = {int(number): name for number, name in digits.items() if number}
     if "" in digits:
         numbered[0 if 1 in numbered else 1] = digits[""]
@@ -181,8 +181,10 @@ def split_column(
     """Which of the columns `names` holds train, val and test, whatever it is called."""
     found = {}
     for name in names:
-        values = [record.get(name) or "" for record in records]
-        if all(isinstance(value, str) for value in values) and _are_splits(name, values):
+        cells = [record.get(name) for record in records]
+        if any(isinstance(cell, list | dict) for cell in cells):
+            continue
+        if _are_splits(name, values := list(map(shown, cells))):
             found[name] = tuple(map(split_kind, values))
     if usual := _usual("split", found):
         return usual[0]
@@ -195,13 +197,13 @@ def split_column(
 
 
 def _are_splits(name: str, values: Sequence[str]) -> bool:
-    counts = Counter(filter(str.strip, values))
+    counts = Counter(filter(None, values))
     if not counts or len(counts) > _MAX_SPLITS:
         return False
-    kinds = {split_kind(value) for value in counts}
-    if re.search("split|fold|phase|usage|stage|part|set$", _plain(name)):
-        return kinds != {None}
+    if re.search("split|fold|phase|usage|stage|partition|set$", _plain(name)):
+        return any(map(split_kind, counts))
+    kinds = set(map(plain_kind, counts))
     if None in kinds:  # A misspelt split, or a column of vehicles with a train among them?
-        known = sum(count for value, count in counts.items() if split_kind(value))
+        known = sum(count for value, count in counts.items() if plain_kind(value))
         return len(kinds) > 2 and known > counts.total() / 2
     return set(map(_plain, counts)) != {"valid"}  # As often a verdict on the row.

@@ -43,7 +43,7 @@ def _speeches(turn: dict[str, Any]) -> list[tuple[str, Any]]:
     if speaker := turn.get("from") or turn.get("role"):
         for key in ("value", "content", "text", "parts"):
             if key in turn:
-                return [(str(speaker).lower().strip("<|>"), turn[key])]
+                return [(str(speaker).lower().strip("<|> "), turn[key])]
     if turn.keys() & _ASKERS and turn.keys() & _REPLIERS:
         return [(name, turn[name]) for name in (*_ASKERS, *_REPLIERS) if name in turn]
     return []

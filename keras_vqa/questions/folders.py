@@ -6,10 +6,11 @@ from pathlib import Path
 
 from keras_vqa.errors import InputError
 from keras_vqa.questions.rows import Origin
-from keras_vqa.questions.splits import split_kind
+from keras_vqa.questions.splits import plain_kind, split_kind
 
 _METADATA = re.compile(r"metadata\.(?:csv|jsonl?|parquet)(?:\.gz)?", re.IGNORECASE)
 _SHARD = re.compile(r"(.+?)-\d+-of-\d+.*")
+_NAMELESS = re.compile(r"(?:part|data)?[\d_-]+(?:of.*)?\.parquet")
 
 
 def question_files(folder: Path) -> list[Path]:
@@ -40,16 +41,13 @@ def origin_of(path: Path, root: Path | None = None) -> Origin:
     folder = _absolute(path).parent
     is_metadata, shard = _METADATA.fullmatch(path.name), _SHARD.fullmatch(path.stem)
     inner = path.relative_to(root).parts[:-1] if root else ()
-    names = [path.stem, *reversed(inner)] if root or shard else []
-    split = next((w for name in names for w in re.split(r"[\W_]", name) if split_kind(w)), "")
-    is_nameless = is_metadata or re.fullmatch(
-        r"(?:(?:part|data)\W?)?[\d_-]+(?:of.*)?\.parquet", path.name
-    )
+    names = [shard[1] if shard else path.stem, *reversed(inner)] if root or shard else []
+    split = next(filter(split_kind, names), "")
     own = _absolute(root).name if root else folder.name
-    if not split and is_nameless and split_kind(own):
+    if not split and (is_metadata or _NAMELESS.fullmatch(path.name)) and plain_kind(own):
         split, inner = own, (own, *inner)
-    if not split and root and shard and shard[1] not in ("data", "part"):
-        split = shard[1]
+    if not split and root and shard and not _NAMELESS.fullmatch(path.name):
+        split = shard[1]  # Such as `challenge`, which is not to be taken for train.
     folders = {folder: "/".join(inner)}
     if path.suffix.lower() == ".parquet" and not is_metadata:
         folders[folder.parent] = ""  # Shards often lie in data/, beside images/.

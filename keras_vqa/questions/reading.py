@@ -36,6 +36,8 @@ class Frame(Protocol):
 Sources = PathLike | Frame | Sequence[PathLike | Frame] | Sequence[Mapping[str, Any]]
 Questions = QuestionSet | Sources
 
+# A comment or a Markdown fence before JSON is then reported as a fault in the JSON.
+_JSON_START = re.compile(r"\s*(?:(?:```|//).*\n\s*)*(?:\{|\[\s*[\[{\]])")
 # A file with the first rule can be scored by the second, beside a file that has it.
 _GIVES_WAY = {"exact": "weighted", "vizwiz": "vqa"}
 
@@ -160,7 +162,7 @@ def _read_file(
     if content.startswith(b"version https://git-lfs"):
         raise InputError(f"{source} is only a Git LFS pointer. Run `git lfs pull` beside it.")
     text = decode(content, source)
-    if re.match(r"\s*(\{|\[\s*[\[{\]])", text):
+    if _JSON_START.match(text):
         document = parse_json(text, source)
         benchmark = benchmarks.read_benchmark(document, notes, source)
         return json_rows(document, columns, source, origin) if benchmark is None else benchmark

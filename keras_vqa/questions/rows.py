@@ -4,10 +4,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from keras_vqa.errors import InputError, listing
 
+
+class _Placed(Protocol):
+    @property
+    def place(self) -> str: ...
+
+
+P = TypeVar("P", bound=_Placed)
 T = TypeVar("T")
 
 
@@ -53,7 +60,7 @@ def first_value(rows: Iterable[Row], column: str) -> Any:
     return next(filter(None, (row.cells.get(column) for row in rows)), None)
 
 
-def map_rows(read: Callable[[Row], T], rows: Iterable[Row], source: str) -> list[T]:
+def map_rows(read: Callable[[P], T], rows: Iterable[P], source: str) -> list[T]:
     """Apply `read` to every row, and report all the rows' mistakes at once."""
     results, problems = [], []
     for row in rows:

@@ -6,6 +6,7 @@ without a mark counts as train.
 
 import random
 import re
+import unicodedata
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import lru_cache
@@ -16,7 +17,7 @@ from keras_vqa.questions.records import QuestionSet
 
 _SPELLINGS = {
     "train": "train|training",
-    "val": "val|valid|validate|validation|dev|development|eval|evaluation",
+    "val": "val|valid|validate|validation|dev|eval|evaluation",
     "test": "test|testing|holdout|heldout",
 }
 # What surrounds the word in PublicTest, test-dev, val2014, train_set and testA.
@@ -25,13 +26,20 @@ _AFTER = r"(?:set|data|split|dev|std|mini|seen|unseen|\d)*"
 
 
 @lru_cache(maxsize=1024)
-def split_kind(split: str) -> str | None:
-    """Whether a split's name means train, val or test; None if it is none of them."""
-    plain = re.sub(r"[\W_]", "", split.casefold())
+def plain_kind(name: str) -> str | None:
+    """Whether a name can only be that of a train, val or test split; None if it is not."""
+    plain = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
     for kind, spellings in _SPELLINGS.items():
         if re.fullmatch(f"{_BEFORE}(?:{spellings}){_AFTER}[ab]?", plain):
             return kind
     return None
+
+
+@lru_cache(maxsize=1024)
+def split_kind(split: str) -> str | None:
+    """As `plain_kind`, for what is known to be a split: one word decides, as in `test_ood`."""
+    kinds = set(map(plain_kind, re.split(r"[\W_]", split))) - {None}
+    return plain_kind(split) or (kinds.pop() if len(kinds) == 1 else None)
 
 
 def _name(split: str) -> str:
@@ -98,7 +106,8 @@ def default_split(questions: QuestionSet, *preferred: str) -> QuestionSet:
     if None in kinds:  # A misspelt split must not drop its rows unnoticed.
         raise InputError(
             f"{questions.source} has the splits {present}. "
-            "Name them train, val and test, or choose with `split`."
+            "Name them train, val and test, or choose with `split`. If they are not splits, "
+            "pass `columns={'split': ''}`."
         )
     for kind in preferred:
         if kind in kinds:

@@ -42,6 +42,10 @@ class _Entry:
     split: str
     types: dict[str, str]
 
+    @property
+    def place(self) -> str:
+        return self.row.place
+
 
 def read_table(rows: list[Row], columns: Columns, source: str, first_id: int = 0) -> QuestionSet:
     """The questions in `rows`. Those without an id are numbered from `first_id`."""
@@ -50,19 +54,17 @@ def read_table(rows: list[Row], columns: Columns, source: str, first_id: int = 0
         raise InputError(f"{source} has no questions.")
     roles = _roles(rows, columns, source)
     entries = map_rows(lambda row: _entry(row, roles), rows, source)
+    # A split may have no answers at all, but not just a few rows without.
+    answered_splits = {entry.split for entry in entries if entry.answers}
+    unanswered = [e for e in entries if not e.answers and e.split in answered_splits]
+    refuse([(entry.place, "The answer is empty.") for entry in unanswered], source)
     _resolve_choices(entries, roles, source)
     _complete_ids(entries, first_id)
     photos = locate((entry.row.origin, entry.image) for entry in entries)
     for entry in entries:
         entry.image = photos.get((entry.row.origin, entry.image), (entry.image,))[0]
 
-    remaining = iter(entries)
-    questions = map_rows(lambda _: _question(next(remaining)), rows, source)
-    # A split may have no answers at all, but not just a few rows without.
-    answered_splits = {question.split for question in questions if question.answers}
-    pairs = zip(rows, questions, strict=True)
-    unanswered = [row for row, q in pairs if not q.answers and q.split in answered_splits]
-    refuse([(row.place, "The answer is empty.") for row in unanswered], source)
+    questions = map_rows(_question, entries, source)
 
     is_vizwiz = "id" not in roles and all(q.image.startswith("VizWiz_") for q in questions)
     return QuestionSet(
@@ -181,7 +183,7 @@ def _choices(cells: dict[str, Any], names: Sequence[str]) -> list[str]:
 def _resolve_choices(entries: Sequence[_Entry], roles: Roles, source: str) -> None:
     """Turn letters and positions into the choices' text."""
     entries = [entry for entry in entries if any(entry.choices)]
-    if cases := [(e.row.place, answer, e.choices) for e in entries for answer, _ in e.answers]:
+    if cases := [(e.place, answer, e.choices) for e in entries for answer, _ in e.answers]:
         role = next(role for role in ANSWER_ROLES if role in roles)
         readings = [role] if role in READINGS else list(READINGS)
         choose = settle(cases, readings, ",".join(roles[role]), source).choose

@@ -94,10 +94,11 @@ def _conversations(rows: list[Row], columns: Columns, source: str) -> Table:
     header = header_of(rows)
     roles = columns.find(header)
     chats = [name for name in header if is_conversation(parsed(first_value(rows, name)))]
-    asking = roles.get("question", chats if len(chats) == 1 else [])[:1]
-    if not asking or asking[0] not in chats:
-        return rows, columns
     answering = [name for role in ANSWER_ROLES for name in roles.get(role, ())]
+    asking = [name for name in roles.get("question", ()) if name in chats]
+    is_plain = "question" in roles and (answering or "question" in columns.mapping)
+    if not asking and (is_plain or len(chats) != 1):
+        return rows, columns
     replying = [name for name in answering if name in chats]
     image_columns = roles.get("image", [])
     dropped = [*chats, *image_columns, *answering]
@@ -105,7 +106,7 @@ def _conversations(rows: list[Row], columns: Columns, source: str) -> Table:
     def split(cells: Cells) -> list[Cells]:
         exchanges: list[Exchange] = []
         # Files that were put together may call the column differently from row to row.
-        own = next((name for name in asking + chats if cells.get(name)), asking[0])
+        own = next((name for name in asking + chats if cells.get(name)), chats[0])
         for name in dict.fromkeys([own, *replying]):
             exchanges = exchanges_in(parsed(cells.get(name)), name, exchanges)
         if not exchanges:
@@ -165,7 +166,7 @@ def _numbered(rows: list[Row], columns: Columns, source: str) -> Table:
         return rows, columns
     if any(columns.mapping.get(role) for role in ANSWER_ROLES) and len(pairs) == 1:
         return rows, columns
-    dropped = [name for pair in Columns().numbered_pairs(header) for name in pair]
+    dropped = [name for pair in pairs + Columns().numbered_pairs(header) for name in pair]
 
     def split(cells: Cells) -> list[Cells]:
         given = [(cells.get(question), cells.get(answer or "")) for question, answer in pairs]

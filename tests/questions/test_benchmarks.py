@@ -38,8 +38,8 @@ def vqa_files(folder, name, images):
 
 
 def features(folder, names):
-    image = ImageFeatures.of_grid(normal(1, 4), normal(4))
-    return write_store(folder / "f.h5", [(name, image) for name in names], EncoderId("test"))
+    images = [(name, ImageFeatures.of_grid(normal(1, 4) + int(name), normal(4))) for name in names]
+    return write_store(folder / "f.h5", images, EncoderId("test"))
 
 
 def test_daquar_loses_every_image_id_in_both_forms(tmp_path):

@@ -67,6 +67,7 @@ def test_weighted_answers_are_trained_and_scored_by_their_weights():
     scorer = SCORERS[questions.scorer]
     targets = {key: scorer.worth(n, 2) for key, n in scorer.votes(questions[0]).items()}
     assert targets == {"pink": 0.3, "red": 1}
+    assert answers(read({"label": {"text": 1, "x": 0.3}})) == [["text", "x"]]
     assert answers(read({"answer": {"red": 7, "tan": 3}})) == [["red"] * 7 + ["tan"] * 3]
 
 
@@ -126,6 +127,8 @@ def test_numbered_questions_keep_their_own_answers():
     assert read == [("a", "Who?", "Al"), ("a", "Why?", "fun"), ("b", "How?", "so")]
     assert answers(read_questions(rows, columns={"question": "q1"})) == [["Al"], ["so"]]
     assert answers(read_questions(rows, columns={"question": "q2"})) == [["fun"]]
+    rows = [{name.replace("q", "Frage "): cell for name, cell in row.items()} for row in rows]
+    assert answers(read_questions(rows, columns={"question": "Frage 1"})) == [["Al"], ["so"]]
 
 
 def test_lists_of_questions_need_as_many_answers():

@@ -26,6 +26,7 @@ def read(*records):
             [{"type": "image", "text": None}, {"type": "text", "text": "Who?"}], "Al", image="a.jpg"
         ),
         chat("Who?", image="a.jpg", answer="Al"),
+        chat("Who?", "Al", image="a.jpg", prompt="Be brief."),
         {"image": "a.jpg", "texts": [{"user": "Who?", "assistant": "Al", "source": "x"}]},
         {"image": "a.jpg", "conversations": {"from": ["human", "gpt"], "value": ["Who?", "Al"]}},
         {

@@ -25,7 +25,7 @@ def table(path, column, values):
 
 
 def test_no_mixture_of_files_trains_on_val_or_test_unasked():
-    kept_out = ["val", "Dev", "test", "test-dev", "val2014", "PublicTest"]
+    kept_out = ["val", "Dev", "test", "test-dev", "val2014", "PublicTest", "ood_test"]
     for count in (1, 2, 3):
         for splits in itertools.combinations(["", "train", "Training", *kept_out], count):
             if set(splits) <= set(kept_out):
@@ -85,7 +85,14 @@ def test_a_split_column_is_known_by_its_values(tmp_path, column):
 
 
 @pytest.mark.parametrize(
-    "values", [["train", "bus", "train"], ["valid", "valid", "invalid"], ["valid"], ["test", *"xy"]]
+    "values",
+    [
+        ["train", "bus", "train"],
+        ["valid", "valid", "invalid"],
+        ["valid"],
+        ["blood test"],
+        ["test", *"xy"],
+    ],
 )
 def test_other_columns_are_not_taken_for_splits(tmp_path, values):
     assert {q.split for q in read_questions(table(tmp_path / "q", "topic", values))} == {""}
@@ -98,6 +105,13 @@ def test_the_column_with_split_values_wins_and_two_that_differ_are_refused(tmp_p
     with pytest.raises(InputError, match="fold_1, fold_2"):
         read_questions(path)
     assert [q.split for q in read_questions(path, columns={"split": "fold_2"})] == ["train", "test"]
+
+
+def test_a_test_fold_among_numbered_ones_is_not_trained_on():
+    rows = [{"image": "a", "question": "Hm?", "fold": fold} for fold in (0, 1, 2, "test")]
+    with pytest.raises(InputError, match="splits 0, 1, 2, test"):
+        training_splits(read_questions(rows), None)
+    assert len(training_splits(read_questions(rows), "0+1+2")[0]) == 3
 
 
 def test_vqa_records_keep_their_marks(tmp_path):

@@ -196,6 +196,8 @@ def test_unusual_columns_are_mapped(tmp_path):
         ("image,question,answer\na," + "x" * 10_001 + ",y", "over 10,000"),
         ("image,question,answer\n", "no questions"),
         ('[{"image": "a",\n "question": }]', "line 2: broken JSON"),
+        ('// Mine\n[{"image": "a", "question": "Hm?"}]', "line 1: broken JSON"),
+        ("image,question,answer,choices\na,Hm?,,x|y\nb,So?,1,x|y", "row 2: The answer is empty"),
         ("[[1, 2]]", "record 1"),
         ("", "is empty"),
         (
@@ -210,7 +212,7 @@ def test_unusual_columns_are_mapped(tmp_path):
         (bytes(range(256)), "is not text"),
         ("image,question,answer\na,Où?,café".encode()[:-1], "cut off"),
     ],
-    ids=range(21),
+    ids=range(23),
 )
 def test_mistakes_are_named_by_place(tmp_path, text, message):
     with pytest.raises(InputError, match=message):

@@ -13,7 +13,7 @@ import keras_vqa
 from keras_vqa.backbones import texts
 from keras_vqa.backbones.images import ImageBackbone
 from keras_vqa.features import EncoderId, PhotoFeatures
-from keras_vqa.models.weights import sample_features
+from keras_vqa.models.weights import TrainingSample
 from tests.support import close, softmax, tiny
 
 WIDTH, INNER, HEADS = 16, 24, 2
@@ -145,7 +145,7 @@ def test_accurate_goes_from_photos_to_a_picture_and_an_export(shapes, checkpoint
     likeness = fixed("word_texts")[word] @ fixed("answer_likeness")
     assert (likeness.argmax(), round(float(likeness.max()), 4)) == (answer, 1)
     names = keras_vqa.read_questions(table).images
-    regions = sample_features(PhotoFeatures(photos, run.description.encoder), names)
+    regions = TrainingSample(PhotoFeatures(photos, run.preprocessor.encoder), names).regions
     matches = np.asarray(run.model.get_layer("standardize")(regions)) @ fixed("answer_texts")
     close([matches.mean(), matches.std()], [0, 0.7], 1e-3)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_vqa.backbones.identity import BACKBONES, EncoderId
+from keras_vqa.console import is_silenced
 from keras_vqa.errors import InputError
 
 _HUB = "hf://"
@@ -34,8 +35,17 @@ def backbone_folder(encoder: EncoderId) -> Path | None:
     if not encoder.name.startswith(_HUB):
         return None
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import tqdm
 
-    return _download(snapshot_download, pinned(encoder), allow_patterns=_FILES)
+    quiet = {"disable": True} if is_silenced() else {}
+
+    class LateBar(tqdm):
+        """Shows only for a download, since the hub also draws one for files that it has."""
+
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"delay": 2} | quiet)
+
+    return _download(snapshot_download, pinned(encoder), allow_patterns=_FILES, tqdm_class=LateBar)
 
 
 def _download(fetch: Callable[..., str], encoder: EncoderId, **options: Any) -> Path:

@@ -18,6 +18,7 @@ _SRGB_PRIMARIES = np.array(
     [[0.43604, 0.22248, 0.01392], [0.38511, 0.71690, 0.09707], [0.14305, 0.06061, 0.71391]]
 )
 _TAG_TABLE = 132
+_LEVELS = 2**14  # Of linear light. A table of them is much quicker than a power for each pixel.
 
 
 def in_srgb(image: Tensor, profile: Tensor, channels: Tensor) -> Tensor:
@@ -47,17 +48,25 @@ def _converted(image: Tensor, profile: Tensor, is_grey: Tensor) -> Tensor:
 
     def convert() -> Tensor:
         tables = tf.map_fn(_tone_curve, curves, fn_output_signature=tf.float32)  # (3, 256)
-        linear = tf.gather(tf.reshape(tables, [-1]), tf.cast(image, tf.int32) + 256 * tf.range(3))
         to_srgb = primaries @ np.linalg.inv(_SRGB_PRIMARIES).astype("float32")
-        linear = tf.tensordot(linear, tf.where(is_grey, tf.eye(3), to_srgb), 1)
-        linear = tf.clip_by_value(linear, 0.0, 1.0)
-        shown = tf.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
-        return tf.ensure_shape(tf.cast(255 * shown + 0.5, tf.uint8), [None, None, 3])
+        # What each value of each channel adds to the three of sRGB: (3, 256, 3).
+        shares = tables[..., None] * tf.where(is_grey, tf.eye(3), to_srgb)[:, None] * _LEVELS
+        channels = tf.unstack(tf.cast(image, tf.int32), 3, axis=-1)
+        linear = tf.add_n([tf.gather(shares[at], values) for at, values in enumerate(channels)])
+        levels = tf.cast(tf.clip_by_value(linear + 0.5, 0, _LEVELS), tf.int32)
+        return tf.gather(_srgb_curve(), levels)
 
     has_curves = tf.reduce_all(curves != b"")
     message = "`image` has a colour profile that is a look-up table. Convert the photo to sRGB"
     with tf.control_dependencies([tf.Assert(has_curves | (tag(b"A2B0") == b""), [message])]):
         return tf.cond(tf.identity(has_curves), convert, lambda: image)
+
+
+def _srgb_curve() -> np.ndarray:
+    """The value that shows each level of linear light."""
+    linear = np.linspace(0, 1, _LEVELS + 1)
+    shown = np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
+    return np.round(255 * shown).astype("uint8")
 
 
 def _tone_curve(tag: Tensor) -> Tensor:

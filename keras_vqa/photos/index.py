@@ -115,7 +115,8 @@ class ImageIndex:
             return Problem(f"{image_id}: not found", image_id)
         near = self.names[namesakes[0].position]
         where = f" in {namesakes[0].folder}" if namesakes[0].folder else ""
-        return Problem(f"{image_id}: not found; {near}{where} has another path", image_id)
+        line = f"{image_id}: not found; {near}{where} has another path (if meant, name it so)"
+        return Problem(line, image_id)
 
     def _losers(self, rivals: list[str], name: str) -> dict[str, Problem]:
         """Of names that lead to one image, those that must have meant another."""

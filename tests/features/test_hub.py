@@ -85,6 +85,7 @@ def fetch(tmp_path):
                 "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
             }
             result = python("-c", FETCH, *names, environment=environment | changes)
+            assert "Fetching" not in result.stderr  # No bar for what takes no time.
             return result.stdout.splitlines()
 
         yield fetch
@@ -106,8 +107,8 @@ WHOLE = " ".join([COMMIT, *FILES])
 
 def test_a_partial_cache_is_completed_and_a_gated_model_is_explained(fetch, tmp_path):
     leave_in_cache(tmp_path, ["config.json", "model.safetensors"])
-    completed, gated = fetch("hf://us/tower", "hf://us/gated")
-    assert completed == WHOLE
+    completed, again, gated = fetch("hf://us/tower", "hf://us/tower", "hf://us/gated")
+    assert completed == again == WHOLE
     assert TERMS in gated
     assert "HF_TOKEN" in gated
 

@@ -28,10 +28,10 @@ def answers_in(value: Any, column: str) -> Weighted:
         return [(text(value, column), None)]
     if value and all(isinstance(item, list | tuple) and len(item) == 2 for item in value):
         if not all(isinstance(answer, str) and _number(answer) is None for answer, _ in value):
-            raise nested(value, column)
+            raise nested(value, column, "answer")
         return weighted([answer for answer, _ in value], [weight for _, weight in value], column)
     if any(isinstance(item, list | tuple) for item in value):
-        raise nested(value, column)
+        raise nested(value, column, "answer")
     return [pair for item in value for pair in answers_in(item, column)]
 
 
@@ -52,7 +52,7 @@ def _in_object(value: dict[Any, Any], column: str) -> Weighted:
             raise InputError(f"The {column!r} cell numbers its answers. Give their text instead.")
         return weighted(answers, _as_list(weights), column)
     if not is_numeric or len(given.keys() & _PLACE_FIELDS) > 1 or given.keys() & _NUMBER_FIELDS:
-        raise nested(value, column)
+        raise nested(value, column, "answer")
     if sum(numbers) == _VOTERS and all(n.is_integer() and n >= 0 for n in numbers):
         votes = zip(given, numbers, strict=True)
         return [(text(answer, column), None) for answer, n in votes for _ in range(int(n))]

@@ -80,21 +80,22 @@ def shown(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def text(value: Any, column: str) -> str:
+def text(value: Any, column: str, role: str = "ROLE") -> str:
     """A cell that must hold one value."""
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, list | tuple | dict):
-        raise nested(value, column)
+        raise nested(value, column, role)
     return shown(value)
 
 
-def nested(value: Any, column: str) -> InputError:
+def nested(value: Any, column: str, role: str) -> InputError:
     """The refusal of a list or object whose meaning is not plain."""
     if isinstance(value, dict) and value:
-        cure = f"Name the field to read in `columns`, as in '{column}.{next(iter(value))}'."
+        field = f"{column}.{next(iter(value))}"
+        cure = f"Name the field to read, as in `columns={{{role!r}: {field!r}}}`."
     else:
-        cure = "Write one value there, or name another column in `columns`."
+        cure = f"Write one value there, or name another column with `columns={{{role!r}: 'NAME'}}`."
     kind = "an object" if isinstance(value, dict) else "a list"
     return InputError(f"The {column!r} cell holds {kind}: {shown(value)[:80]}. {cure}")
 

@@ -24,7 +24,7 @@ def choices_in(value: Any, column: str) -> list[str]:
         elif string.ascii_lowercase.startswith("".join(sorted(map(str, value))).lower()):
             value = [value[letter] for letter in sorted(value)]
         else:
-            raise nested(value, column)
+            raise nested(value, column, "choices")
     items = value if isinstance(value, list) else [value]
     return [text(c.get("text", c) if isinstance(c, dict) else c, column) for c in items]
 

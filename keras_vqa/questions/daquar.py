@@ -19,11 +19,13 @@ def _is_triple(lines: list[tuple[int, str]]) -> bool:
 
 
 def is_daquar(text: str) -> bool:
+    """Whether the text starts as either of DAQUAR's forms does."""
     lines = _lines(text[:4096])
     return bool(lines) and (bool(_PAIR_QUESTION.fullmatch(lines[0][1])) or _is_triple(lines))
 
 
 def read_daquar(text: str, source: str) -> QuestionSet:
+    """The questions, without the phrases that name their images."""
     lines = _lines(text)
     size = 3 if _is_triple(lines) else 2
     questions: list[Question] = []

@@ -94,7 +94,7 @@ def images_in(value: Any, column: str) -> list[str]:
         return [image for item in value for image in images_in(item, column)]
     if isinstance(value, dict):
         if not value.keys() & _NAME_FIELDS:
-            raise nested(value, column)
+            raise nested(value, column, "image")
         return images_in(next(filter(None, map(value.get, _NAME_FIELDS)), None), column)
     if isinstance(value, Embedded):
         return [value]

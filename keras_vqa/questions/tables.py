@@ -116,7 +116,7 @@ def _entry(row: Row, roles: Roles) -> _Entry:
         if not value and role in roles:
             raise InputError(f"The {roles[role][0]!r} cell is empty.")
     asking = roles["question"][0]
-    wording = text(parsed(cells.get(asking)), asking)
+    wording = text(parsed(cells.get(asking)), asking, "question")
     return _Entry(
         row,
         id=whole(own_id),

@@ -19,6 +19,8 @@ from keras_vqa.scoring.scorers import score_answers
 
 
 class Candidate(NamedTuple):
+    """An answer, and the model's confidence in it from 0 to 1."""
+
     answer: str
     score: float
 

@@ -97,6 +97,8 @@ def test_what_is_not_plain_is_refused_by_column(column, cell):
 
 def test_the_cures_for_nested_cells_work():
     row = {"question": {"en": "Hm?", "de": "Wie?"}, "answer": "[12, 30, 80, 95]"}
+    with pytest.raises(InputError, match=r"`columns=\{'question': 'question\.en'\}`"):
+        read(row)
     (question,) = read(row, question="question.de", answer_text="answer")
     assert (question.text, question.answers) == ("Wie?", ("[12, 30, 80, 95]",))
     assert len(read(row, question="question.de", answers="answer")[0].answers) == 4

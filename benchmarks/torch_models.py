@@ -60,6 +60,8 @@ class BottomUpEnhanced(nn.Module):
             nn.ModuleList(nn.GRU(text, text, batch_first=True) for _ in range(encoder.depth))
             for _ in range(encoder.paths)
         )
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
         self.joint = GatedTanh(width + joined, sizes.attention_units)
         self.scorer = nn.Linear(sizes.attention_units, 1, bias=False)
         self.seen, self.asked = (
@@ -77,9 +79,9 @@ class BottomUpEnhanced(nn.Module):
             x = words
             for depth, gru in enumerate(path):
                 x = self.drop(x) if depth else x
-                x = gru(x)[0] + x
+                x = gru(x)[0] + x if depth else gru(x)[0]
             ends.append(last_step(x, tokens))
-        question, regions = self.drop(torch.cat(ends, 1)), F.normalize(regions, dim=2)
+        question, regions = self.drop(torch.cat(ends, 1)), (regions - self.mean) * self.scale
         pairs = torch.cat(
             [self.drop(regions), question[:, None].expand(-1, regions.shape[1], -1)], 2
         )
@@ -115,17 +117,14 @@ class Mcb(nn.Module):
     def __init__(self, settings, words, answers, width):
         super().__init__()
         sizes, units, text = settings.model, settings.encoder.units, settings.words.width
-        self.learned, self.words = (
-            nn.Embedding(words, text),
-            nn.Embedding(words, text).requires_grad_(False),
-        )
+        self.learned, self.words = nn.Embedding(words, text), nn.Embedding(words, text)
         self.first, self.second = (
             nn.LSTM(2 * text, units, batch_first=True),
             nn.LSTM(units, units, batch_first=True),
         )
         self.looking = Sketches((width, 2 * units), sizes.attention_units)
-        self.hidden = nn.Linear(sizes.attention_units, sizes.classifier_units)
-        self.scorer = nn.Linear(sizes.classifier_units, sizes.glimpses, bias=False)
+        self.hidden = nn.Linear(sizes.attention_units, sizes.scorer_units)
+        self.scorer = nn.Linear(sizes.scorer_units, sizes.glimpses, bias=False)
         self.fusing = Sketches((sizes.glimpses * width, 2 * units), sizes.fusion_units)
         self.answers, self.drop = nn.Linear(sizes.fusion_units, answers), nn.Dropout(0.3)
 
@@ -210,7 +209,9 @@ def training_step(model, settings):
             if settings.siamese.output:
                 fusion, twin = model.fusion, model(tokens, regions)
                 loss = (loss + task_loss(twin, targets)) / 2
-                loss += settings.siamese.output * F.mse_loss(logits.tanh(), twin.tanh())
+                center = (logits + twin).mean(1, keepdim=True).detach() / 2
+                bounded = (logits - center).tanh(), (twin - center).tanh()
+                loss += settings.siamese.output * F.mse_loss(*bounded)
                 loss += settings.siamese.fusion * F.mse_loss(fusion.tanh(), model.fusion.tanh())
         loss.backward()
         steps += 1

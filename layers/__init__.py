@@ -5,7 +5,7 @@ from keras_vqa.layers.attention import TopDownAttention
 from keras_vqa.layers.co_attention import ParallelCoAttention, PartOfSpeechLayer
 from keras_vqa.layers.dense import CandidateDense, GatedTanh, Projection, WeightNormDense
 from keras_vqa.layers.dropout import CoherentDropout
-from keras_vqa.layers.embedding import DenseGradientEmbedding
+from keras_vqa.layers.embedding import Embedding
 from keras_vqa.layers.encoders import MultiPathEncoder, ResidualGRUStack
 from keras_vqa.layers.fusions import (
     CompactBilinearFusion,
@@ -28,7 +28,7 @@ __all__ = [
     "CoherentDropout",
     "CompactBilinearFusion",
     "ConcatFusion",
-    "DenseGradientEmbedding",
+    "Embedding",
     "FixedProjection",
     "Fusion",
     "GatedProductFusion",

@@ -15,7 +15,7 @@ from keras_vqa.layers.common import (
     serializable,
 )
 from keras_vqa.layers.dense import Projection
-from keras_vqa.layers.embedding import DenseGradientEmbedding
+from keras_vqa.layers.embedding import Embedding
 from keras_vqa.layers.packs import join_lanes, one_hot, take_rows, weighted_mean, word_membership
 
 
@@ -151,7 +151,7 @@ class PartOfSpeechLayer(ConfiguredLayer):
 
     def build(self, words_shape: Shape) -> None:
         self.tag_embedding = self.child(
-            DenseGradientEmbedding, "tags", (None,), self.num_tags, self.tag_width, dtype="float32"
+            Embedding, "tags", (None,), self.num_tags, self.tag_width, dtype="float32"
         )
         shape = (None, words_shape[-1] + self.tag_width)
         self.dense = self.child(Projection, "dense", shape, self.units, dtype="float32")

@@ -52,6 +52,8 @@ def project(inputs: Tensor, kernel: Tensor) -> Tensor:
 def masked_softmax(scores: Tensor, mask: Tensor | None, axis: int) -> Tensor:
     """Softmax in float32 over the places where `mask` is true; all zero where it never is."""
     scores = ops.cast(scores, "float32")
+    if scores.shape[axis] == 1:  # Keras would warn. The product keeps a gradient, of zero.
+        return 0 * scores + (1 if mask is None else ops.cast(mask, "float32"))
     if mask is None:
         return ops.softmax(scores, axis=axis)
     return ops.where(mask, ops.softmax(ops.where(mask, scores, -1e30), axis=axis), 0.0)

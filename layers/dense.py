@@ -98,17 +98,20 @@ class GatedProjection(ConfiguredLayer):
         branch_dropout: float = 0.0,
         seed: int | None = None,
         use_bias: bool = True,
+        initial_bias: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.units, self.branch_dropout = units, branch_dropout
-        self.seed, self.use_bias = seed, use_bias
+        self.seed, self.use_bias, self.initial_bias = seed, use_bias, initial_bias
         self.supports_masking = True
 
     def build(self, input_shape: Shape) -> None:
         self.halves = [
-            self.child(Projection, name, input_shape, self.units, use_bias=self.use_bias)
-            for name in ("value", "gate")
+            self.child(
+                Projection, name, input_shape, self.units, use_bias=self.use_bias, initial_bias=bias
+            )
+            for name, bias in (("value", self.initial_bias), ("gate", 0.0))
         ]
         self.dropouts = [
             self.child(
@@ -142,6 +145,7 @@ class GatedTanh(GatedProjection):
         branch_dropout: Rate of a separate mask before each half: the paper's baseline.
         seed: Seeds those masks.
         use_bias: Whether `b` and `b'` exist.
+        initial_bias: Where `b` starts.
 
     >>> GatedTanh(8)(CoherentDropout(0.5)(keras.Input((16,)))).shape
     (None, 8)

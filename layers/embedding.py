@@ -7,12 +7,13 @@ from keras_vqa.layers.common import Tensor, serializable
 
 
 @serializable
-class DenseGradientEmbedding(keras.layers.Embedding):
+class Embedding(keras.layers.Embedding):
     """Keras's `Embedding`, with the same arguments, but a gradient that is never sparse.
 
-    Under float16, TensorFlow would check a sparse gradient for overflow on the host.
+    Under float16, TensorFlow would check a sparse gradient for overflow on the host. The name
+    is Keras's too, since a file keeps weights under it: either layer loads the other's.
 
-    >>> DenseGradientEmbedding(1000, 16)(keras.Input((14,), dtype="int32")).shape
+    >>> Embedding(1000, 16)(keras.Input((14,), dtype="int32")).shape
     (None, 14, 16)
     """
 

@@ -42,6 +42,8 @@ class MultiPathEncoder(ConfiguredLayer):
         seed: Seeds the masks.
         first_shortcut: Whether the first layer has a shortcut too, which carries the words
             themselves to the output. Without it, every structure starts with a plain layer.
+        memory_bias: Where the bias of each gate that keeps the state starts. At 0 a state
+            halves at every word, so the last one hardly knows how its question began.
 
     Call arguments:
         resets: `(..., time)`, true where the state starts afresh, so that one row can hold
@@ -67,6 +69,7 @@ class MultiPathEncoder(ConfiguredLayer):
         return_sequences: bool = False,
         seed: int | None = None,
         first_shortcut: bool = True,
+        memory_bias: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -76,7 +79,7 @@ class MultiPathEncoder(ConfiguredLayer):
         self.units, self.depth, self.num_paths = units, depth, num_paths
         self.structure, self.dropout, self.cell, self.seed = structure, dropout, cell, seed
         self.split_inputs, self.return_sequences = split_inputs, return_sequences
-        self.first_shortcut = first_shortcut
+        self.first_shortcut, self.memory_bias = first_shortcut, memory_bias
         self.supports_masking = True
 
     def build(self, inputs_shape: Shape) -> None:
@@ -94,6 +97,7 @@ class MultiPathEncoder(ConfiguredLayer):
                 units=self.units,
                 num_paths=self.num_paths,
                 cell=self.cell,
+                memory_bias=self.memory_bias,
             )
             for level in range(self.depth)
         ]
@@ -208,6 +212,7 @@ class ResidualGRUStack(MultiPathEncoder):
         return_sequences: bool = False,
         seed: int | None = None,
         first_shortcut: bool = True,
+        memory_bias: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(
@@ -220,5 +225,6 @@ class ResidualGRUStack(MultiPathEncoder):
             return_sequences=return_sequences,
             seed=seed,
             first_shortcut=first_shortcut,
+            memory_bias=memory_bias,
             **kwargs,
         )

@@ -87,17 +87,25 @@ class _GatedFusion(Fusion):
         vision_branch_dropout: float = 0.0,
         question_branch_dropout: float = 0.0,
         seed: int | None = None,
+        vision_bias: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(units, **kwargs)
-        self.vision_branch_dropout = vision_branch_dropout
+        self.vision_branch_dropout, self.vision_bias = vision_branch_dropout, vision_bias
         self.question_branch_dropout, self.seed = question_branch_dropout, seed
 
     def make_side(self, name: str, input_shape: Shape) -> keras.layers.Layer:
-        rate = self.vision_branch_dropout if name == "vision" else self.question_branch_dropout
-        seed = site_seed(self.seed, name == "vision")
+        is_vision = name == "vision"
         return self.child(
-            self.side_type, name, input_shape, self.units, branch_dropout=rate, seed=seed
+            self.side_type,
+            name,
+            input_shape,
+            self.units,
+            branch_dropout=self.vision_branch_dropout
+            if is_vision
+            else self.question_branch_dropout,
+            seed=site_seed(self.seed, is_vision),
+            initial_bias=self.vision_bias if is_vision else 0.0,
         )
 
 
@@ -105,7 +113,8 @@ class _GatedFusion(Fusion):
 class ConcatFusion(_GatedFusion):
     """A gated tanh of `[vision; question]`, computed as a sum of the two parts' projections.
 
-    The dropout arguments are `GatedTanh`'s `branch_dropout` for each part.
+    The dropout arguments are `GatedTanh`'s `branch_dropout` for each part, and
+    `vision_bias` is its `initial_bias` for the vision side.
 
     >>> ConcatFusion(8)(keras.Input((32,)), keras.Input((16,))).shape
     (None, 8)
@@ -120,6 +129,8 @@ class ConcatFusion(_GatedFusion):
 @serializable
 class GatedProductFusion(_GatedFusion):
     """`GatedTanh(vision) * GatedTanh(question)`, with `ConcatFusion`'s arguments.
+
+    With a `vision_bias` of 0 the image gives each unit a random sign, which hides the question.
 
     >>> GatedProductFusion(8)(keras.Input((32,)), keras.Input((16,))).shape
     (None, 8)

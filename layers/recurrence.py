@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_vqa.layers.common import ConfiguredLayer, Shape, Tensor, project, serializable
@@ -17,7 +18,7 @@ from keras_vqa.layers.common import ConfiguredLayer, Shape, Tensor, project, ser
 class _GRU:
     """Keras's gate order, with the reset gate applied after the product, as in cuDNN."""
 
-    gates, states = 3, 1
+    gates, states, memory_gate = 3, 1, 0
 
     @staticmethod
     def _gates(driven: Tensor, recurrent: Tensor) -> tuple[Tensor, ...]:
@@ -53,7 +54,7 @@ class _GRU:
 class _LSTM:
     """Keras's gate order. The state is `[output, memory]`."""
 
-    gates, states = 4, 2
+    gates, states, memory_gate = 4, 2, 1
 
     @staticmethod
     def _gates(driven: Tensor, recurrent: Tensor, memory: Tensor) -> tuple[Tensor, ...]:
@@ -203,9 +204,12 @@ class ParallelRecurrence(ConfiguredLayer):
     or -1 for none. No word may follow one in the last `closing_steps` steps.
     """
 
-    def __init__(self, units: int, num_paths: int, cell: str, **kwargs: Any) -> None:
+    def __init__(
+        self, units: int, num_paths: int, cell: str, memory_bias: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.units, self.num_paths, self.cell = units, num_paths, cell
+        self.memory_bias = memory_bias
 
     def build(self, input_shape: Shape) -> None:
         gated = CELLS[self.cell].gates * self.units
@@ -213,10 +217,14 @@ class ParallelRecurrence(ConfiguredLayer):
         self.recurrent_kernel = path_kernel(
             self, "recurrent_kernel", (self.num_paths, self.units, gated)
         )
-        self.bias, self.recurrent_bias = (
-            self.add_weight(shape=(self.num_paths, 1, gated), initializer="zeros", name=name)
-            for name in ("bias", "recurrent_bias")
+        start = np.zeros((self.num_paths, CELLS[self.cell].gates, self.units), "float32")
+        start[:, CELLS[self.cell].memory_gate] = self.memory_bias
+        self.bias = self.add_weight(
+            shape=(self.num_paths, 1, gated),
+            initializer=lambda shape, dtype: ops.convert_to_tensor(start.reshape(shape), dtype),
+            name="bias",
         )
+        self.recurrent_bias = self.add_weight(self.bias.shape, "zeros", name="recurrent_bias")
 
     def call(self, inputs: Tensor, previous: Tensor, closing_steps: int = 1) -> Tensor:
         driven = project_paths(inputs, self.kernel) + self.bias[:, None]

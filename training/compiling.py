@@ -43,7 +43,7 @@ def with_siamese_loss(model: keras.Model, settings: Settings) -> keras.Model:
         raise InputError(
             f'`siamese.{tap}` would do nothing: this model has no layer named "{tap}". Set it to 0.'
         )
-    return SiameseModel(model, taps) if taps else model
+    return SiameseModel(model, taps, settings.siamese.center_output) if taps else model
 
 
 def compile_for_training(

@@ -10,6 +10,7 @@ from keras import ops
 from keras_vqa.layers.common import Tensor, serializable
 
 OUTPUT = "output"
+_MASKED_BELOW_PEAK = 100  # A logit so far under the highest is a mask, and stays out of the mean.
 
 
 @serializable
@@ -25,10 +26,23 @@ class SiameseModel(keras.Model):
         siamese_weight: The weight gamma on the model's output, or a dict from layer names to
             weights, for a functional or sequential model. Unless a layer has that name,
             `"output"` means the model's output.
+        center_output: Subtracts the two passes' mean output from both before the tanh. Logits
+            can lie far from 0, where tanh is flat and the term would have no gradient.
+
+    >>> inputs = keras.Input((4,))
+    >>> hidden = keras.layers.Dense(8, name="hidden")(keras.layers.Dropout(0.5)(inputs))
+    >>> classifier = keras.Model(inputs, keras.layers.Dense(3)(hidden))
+    >>> model = SiameseModel(classifier, {"output": 10.0, "hidden": 1.0}, center_output=True)
+    >>> [metric.name for metric in model.distances]
+    ['siamese_output', 'siamese_hidden']
     """
 
     def __init__(
-        self, model: keras.Model, siamese_weight: float | Mapping[str, float] = 1.0, **kwargs: Any
+        self,
+        model: keras.Model,
+        siamese_weight: float | Mapping[str, float] = 1.0,
+        center_output: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**({"dtype": model.dtype_policy} | kwargs))
         is_dict = isinstance(siamese_weight, Mapping)
@@ -39,7 +53,7 @@ class SiameseModel(keras.Model):
         )
         if not weights or min(weights.values()) < 0:
             raise ValueError(f"`siamese_weight` must not be negative or empty. Received: {weights}")
-        self.model = model
+        self.model, self.center_output = model, center_output
         self.autocast = False  # The wrapped model casts its own inputs.
         names = {layer.name for layer in model.layers} if is_dict else set()
         if unknown := weights.keys() - names - {OUTPUT}:
@@ -113,7 +127,9 @@ class SiameseModel(keras.Model):
         for (name, weight), log in zip(self._taps.weights.items(), self.distances, strict=True):
             tensors = keras.tree.flatten(values.get(name, []))
             for tensor in tensors:
-                first, second, shares = _pair_up(tensor, row_weights)
+                first, second, shares = _pair_up(
+                    tensor, row_weights, center=self.center_output and name == OUTPUT
+                )
                 # As a `Loss` object, the term is divided among replicas as the main loss is.
                 loss = loss + weight * self._distance(first, second, shares) / len(tensors)
                 log.update_state(ops.mean(ops.square(first - second), axis=-1), shares)
@@ -134,7 +150,12 @@ class SiameseModel(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         model = keras.saving.serialize_keras_object(self.model)
-        return {"name": self.name, "model": model, "siamese_weight": self._taps.given}
+        return {
+            "name": self.name,
+            "model": model,
+            "siamese_weight": self._taps.given,
+            "center_output": self.center_output,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "SiameseModel":
@@ -142,12 +163,20 @@ class SiameseModel(keras.Model):
         return cls(**(config | {"model": model}))
 
 
-def _pair_up(tensor: Tensor, row_weights: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+def _pair_up(
+    tensor: Tensor, row_weights: Tensor | None, center: bool
+) -> tuple[Tensor, Tensor, Tensor | None]:
     """The two passes' bounded values as `(..., features)`, and the weight of each vector."""
-    bounded = ops.tanh(ops.cast(tensor, "float32"))
-    if len(bounded.shape) == 1:
-        bounded = bounded[:, None]
-    first, second = ops.unstack(ops.reshape(bounded, (-1, 2, *ops.shape(bounded)[1:])), 2, axis=1)
+    values = ops.cast(tensor, "float32")
+    if len(values.shape) == 1:
+        values = values[:, None]
+    pairs = ops.reshape(values, (-1, 2, *ops.shape(values)[1:]))
+    if center:
+        both = {"axis": (1, -1), "keepdims": True}
+        counted = pairs > ops.max(pairs, **both) - _MASKED_BELOW_PEAK
+        total = ops.sum(ops.where(counted, pairs, 0), **both)
+        pairs = pairs - ops.stop_gradient(total / ops.sum(ops.cast(counted, "float32"), **both))
+    first, second = ops.unstack(ops.tanh(pairs), 2, axis=1)
     if row_weights is None:
         return first, second, None
     shares = ops.cast(row_weights[0::2], "float32")

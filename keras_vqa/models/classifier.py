@@ -2,6 +2,8 @@
 
 import math
 
+import keras
+import numpy as np
 from keras import ops
 
 from keras_vqa import layers
@@ -10,10 +12,22 @@ from keras_vqa.models.masks import Masks
 from keras_vqa.settings import Settings
 from keras_vqa.text import Vocabulary
 
+_RAREST_SHARE = 1e-5
+
 
 def initial_logit(settings: Settings, vocabulary: Vocabulary) -> float:
     """Sigmoids that all start at one half saturate every hidden unit on their way down."""
     return -math.log(len(vocabulary.answers)) if settings.loss == "sigmoid" else 0.0
+
+
+def start_from_frequencies(model: keras.Model, settings: Settings, shares: np.ndarray) -> None:
+    """Set the biases so that each answer starts at its mean training target.
+
+    The hidden units would otherwise saturate to learn those, and be slow to learn anything else.
+    """
+    shares = shares.clip(_RAREST_SHARE, 1 - _RAREST_SHARE)
+    logits = np.log(shares / (1 - shares) if settings.loss == "sigmoid" else shares / shares.mean())
+    model.get_layer("answers").bias.assign(logits)
 
 
 def classify(

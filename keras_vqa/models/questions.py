@@ -38,10 +38,10 @@ def word_embedding(
 ) -> keras.layers.Embedding:
     """An embedding, or with `words.per_path` one for each path side by side."""
     copies = settings.encoder.paths if settings.words.per_path else 1
-    return keras.layers.Embedding(
+    return layers.Embedding(
         len(vocabulary.words),
         settings.words.width * copies,
-        keras.initializers.RandomNormal(stddev=0.3),  # About GloVe's spread.
+        keras.initializers.RandomNormal(stddev=settings.words.spread),
         name=name,
         **options,
     )
@@ -86,6 +86,8 @@ def word_states(words: Tensor, inputs: Inputs, settings: Settings, masks: Masks)
             split_inputs=split_inputs,
             return_sequences=True,
             seed=masks.seed(),
+            first_shortcut=structure == "ssg" or encoder.first_shortcut,
+            memory_bias=encoder.memory_bias,
         )(vectors, **order)
 
     if encoder.structure in SELF_MASKING:

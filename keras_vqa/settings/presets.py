@@ -1,34 +1,39 @@
 """Named sets of settings. Each lists where it differs from `Settings()`."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from keras_vqa.errors import InputError
 from keras_vqa.settings.tree import Settings
+from keras_vqa.settings.variants import (
+    BINARY,
+    CO_ATTENTION,
+    COHERENT,
+    PART_OF_SPEECH,
+    PENULTIMATE,
+    Changes,
+    enhanced_encoder,
+    siamese,
+)
 
 
 @dataclass(frozen=True)
 class Preset:
     description: str
-    changes: dict[str, Any]
+    changes: Changes
 
 
-def _resnet(depth: int, resolution: int, grid: int) -> dict[str, Any]:
+def _resnet(depth: int, resolution: int, grid: int) -> Changes:
     name = f"resnet{depth}"
     return {"backbone.name": name, "backbone.resolution": resolution, "backbone.grid": grid}
 
 
-def _enhanced(depth: int, paths: int, *taps: str) -> dict[str, Any]:
-    """The three techniques, as Table 6 applies them. The paper prints no value for gamma."""
-    return {
-        "dropout.mode": "coherent",
-        "encoder.structure": "srgcd",
-        "encoder.units": 300,
-        "encoder.depth": depth,
-        "encoder.paths": paths,
-        **{f"siamese.{tap}": 1.0 for tap in taps},
-    }
+def _enhanced(depth: int, paths: int, weights: Changes) -> Changes:
+    """The three techniques, as Table 6 applies them."""
+    return COHERENT | enhanced_encoder(depth, paths) | weights
 
+
+# How we read the dropout paper where it is unclear. docs/papers.md gives the reasons.
+_READINGS = {"encoder.first_shortcut": False, "siamese.center_output": True}
 
 _SMALL = {
     "epochs": 16,
@@ -36,6 +41,8 @@ _SMALL = {
     "num_answers": 1000,
     "loss": "softmax",
     "words.width": 128,
+    "words.limit": 256,
+    "words.symbols": True,
     "encoder.units": 128,
     "encoder.depth": 1,
     "encoder.paths": 2,
@@ -69,11 +76,17 @@ _ACCURATE = _SMALL | {
     "optimizer.weight_decay": 0.1,
 }
 _BOTTOM_UP = _resnet(152, 448, 7) | {
+    **_READINGS,
     "words.limit": 14,
+    "words.spread": 0.9,
+    "encoder.memory_bias": 2,
     "encoder.share_openings": True,
     "model.two_branch": True,
+    "model.blind_start": True,
+    "model.scaling": "standard",
 }
 _BOTTOM_UP_RELU = _resnet(101, 384, 6) | {
+    **_READINGS,
     "epochs": 30,
     "batch_size": 512,
     "num_answers": 3129,
@@ -95,6 +108,7 @@ _BOTTOM_UP_RELU = _resnet(101, 384, 6) | {
     "optimizer.clip_norm": 0.25,
 }
 _MCB = _resnet(152, 448, 14) | {
+    **_READINGS,
     "epochs": 30,
     "batch_size": 32,
     "loss": "softmax",
@@ -115,6 +129,7 @@ _MCB = _resnet(152, 448, 14) | {
     "optimizer.accumulate": 2,
 }
 _MUTAN = _resnet(152, 448, 14) | {
+    **_READINGS,
     "num_answers": 2000,
     "loss": "softmax",
     "words.limit": 26,
@@ -129,7 +144,7 @@ _MUTAN = _resnet(152, 448, 14) | {
     "optimizer.learning_rate": 1e-4,
 }
 _VISUAL7W = _resnet(101, 224, 7) | {
-    "epochs": 30,
+    "epochs": 50,  # The paper trains for at most so many.
     "batch_size": 32,
     "loss": "softmax",
     "encoder.depth": 0,
@@ -147,9 +162,6 @@ _VISUAL7W = _resnet(101, 224, 7) | {
     "optimizer.decay_epochs": 5,
     "optimizer.l2": 1e-6,
 }
-_POOLED = {"model.vision": "pooled"}
-_ATTENTION = {"model.vision": "attention", "model.attention_penalty": 0.01}
-_TAGS = {"model.tag_width": 150}
 
 PRESETS = {
     "default": Preset("The one to start with; the same as `small`", _SMALL),
@@ -158,31 +170,33 @@ PRESETS = {
     "bottom-up": Preset("The dropout paper's baseline, after Teney et al.", _BOTTOM_UP),
     "bottom-up-enhanced": Preset(
         "With coherent and siamese dropout and a 3x8 encoder",
-        _BOTTOM_UP | _enhanced(3, 8, "output", "fusion"),
+        _BOTTOM_UP | _enhanced(3, 8, siamese("output", "fusion")),
     ),
     "bottom-up-relu": Preset("The weight-normalised variant that most people run", _BOTTOM_UP_RELU),
     "bottom-up-relu-enhanced": Preset(
         "With coherent and siamese dropout and a 3x8 encoder",
-        _BOTTOM_UP_RELU | _enhanced(3, 8, "output", "fusion"),
+        _BOTTOM_UP_RELU | _enhanced(3, 8, siamese("output") | {"siamese.fusion": 300}),
     ),
     "mcb": Preset("Multimodal compact bilinear pooling, two glimpses", _MCB),
     "mcb-enhanced": Preset(
-        "With coherent and siamese dropout and a 3x4 encoder", _MCB | _enhanced(3, 4, "output")
+        "With coherent and siamese dropout and a 3x4 encoder",
+        _MCB | _enhanced(3, 4, {"siamese.output": 30}),
     ),
     "mutan": Preset("Tucker fusion, two glimpses", _MUTAN),
     "mutan-enhanced": Preset(
-        "With coherent and siamese dropout and a 4x4 encoder", _MUTAN | _enhanced(4, 4, "output")
+        "With coherent and siamese dropout and a 4x4 encoder",
+        _MUTAN | _enhanced(4, 4, siamese("output")),
     ),
-    "visual7w-binary": Preset(
-        "Multiple choice: the binary-loss baseline", _VISUAL7W | _POOLED | {"loss": "sigmoid"}
-    ),
+    "visual7w-binary": Preset("Multiple choice: the binary-loss baseline", _VISUAL7W | BINARY),
     "visual7w-penultimate": Preset(
-        "Softmax over the choices, on the encoder's pooled output", _VISUAL7W | _POOLED
+        "Softmax over the choices, on the backbone's pooled output", _VISUAL7W | PENULTIMATE
     ),
-    "visual7w-conv": Preset("On the grid's mean", _VISUAL7W),
-    "visual7w-conv-att": Preset("With co-attention", _VISUAL7W | _ATTENTION),
-    "visual7w-conv-pos": Preset("With part-of-speech features", _VISUAL7W | _TAGS),
-    "visual7w-conv-att-pos": Preset("With both", _VISUAL7W | _ATTENTION | _TAGS),
+    "visual7w-conv": Preset(
+        "On the grid's mean: on a ResNet, the same model as visual7w-penultimate", _VISUAL7W
+    ),
+    "visual7w-conv-att": Preset("With co-attention", _VISUAL7W | CO_ATTENTION),
+    "visual7w-conv-pos": Preset("With part-of-speech features", _VISUAL7W | PART_OF_SPEECH),
+    "visual7w-conv-att-pos": Preset("With both", _VISUAL7W | CO_ATTENTION | PART_OF_SPEECH),
 }
 
 

@@ -31,6 +31,7 @@ class BackboneSettings:
 class WordSettings:
     width: int = _within(300, 1)
     limit: int = _within(32, 1)
+    spread: float = _within(0.3, 0)
     min_count: int = _within(1, 1)
     symbols: bool = False
     per_path: bool = False
@@ -45,6 +46,8 @@ class EncoderSettings:
     paths: int = _within(1, 1)
     structure: Literal["ssg", "srg", "srgd", "srgcd", "joined"] = "ssg"
     pooling: Literal["last", "sum"] = "last"
+    first_shortcut: bool = True
+    memory_bias: float = _within(0.0, 0)
     share_openings: bool = False
 
 
@@ -58,6 +61,7 @@ class ModelSettings:
     glimpses: int = _within(1, 1)
     two_branch: bool = False
     shortcuts: bool = False
+    blind_start: bool = False
     rank: int = _within(5, 1)
     scaling: Literal["none", "unit", "standard"] = "unit"
     inputs: Literal["answer", "question", "all"] = "all"
@@ -90,6 +94,7 @@ class SiameseSettings:
     fusion: float = _within(0.0, 0)
     question: float = _within(0.0, 0)
     vision: float = _within(0.0, 0)
+    center_output: bool = False
     log_distance: bool = False
 
     @property

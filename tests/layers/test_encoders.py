@@ -61,6 +61,18 @@ def test_matches_keras_cells(make):
     close(encoder(WORDS, mask=MASK), literal(encoder, WORDS))
 
 
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+def test_a_memory_bias_lets_the_first_word_reach_the_last_state(cell):
+    words = np.zeros((2, 12, 6), "float32")
+    words[1, 0] = 1
+    effects = []
+    for bias in (0, 2):
+        keras.utils.set_random_seed(0)
+        states = np.asarray(ResidualGRUStack(32, 1, "ssg", cell=cell, memory_bias=bias)(words))
+        effects.append(np.linalg.norm(states[0] - states[1]))
+    assert effects[1] > 5 * effects[0]
+
+
 @pytest.mark.parametrize("structure", ["srgd", "srgcd"])
 def test_masks_sit_where_figure_4_puts_them(structure):
     encoder = built(MultiPathEncoder(4, 2, 2, structure, seed=5))

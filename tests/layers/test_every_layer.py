@@ -31,7 +31,7 @@ CASES = {
     "CoherentDropout": (lambda: layers.CoherentDropout(0.3, seed=1), [WORDS]),
     "CompactBilinearFusion": (lambda: layers.CompactBilinearFusion(15), [REGIONS, QUESTION]),
     "ConcatFusion": (lambda: layers.ConcatFusion(4, 0.2, 0.2), [REGIONS, QUESTION]),
-    "DenseGradientEmbedding": (lambda: layers.DenseGradientEmbedding(3, 4), [IMAGE_INDEX]),
+    "Embedding": (lambda: layers.Embedding(3, 4), [IMAGE_INDEX]),
     "GatedProductFusion": (lambda: layers.GatedProductFusion(4), [REGIONS, QUESTION]),
     "GatedTanh": (lambda: layers.GatedTanh(4, 0.2), [WORDS]),
     "MaskedMean": (layers.MaskedMean, [WORDS, np.array([[3, 1, 0, 0, 0]] * 2, "int32")]),

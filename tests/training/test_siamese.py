@@ -83,6 +83,23 @@ def test_the_distance_falls_and_inference_is_one_plain_pass(tmp_path):
     assert loaded.train_on_batch(X, Y, return_dict=True)["siamese_output"] > 0
 
 
+@pytest.mark.parametrize("offset", [0.0, -12.0])
+def test_a_centred_output_is_pulled_together_wherever_its_logits_lie(offset):
+    inner = small()
+    w1, b1, w2, b2 = inner.get_weights()
+    masked = ops.pad(inner.output + offset, ((0, 0), (0, 1)), constant_values=-1e4)
+    siamese = SiameseModel(keras.Model(inner.input, masked), center_output=True)
+    siamese = SiameseModel.from_config(siamese.get_config())
+    siamese.set_weights(inner.get_weights())
+    siamese.compile("sgd", "mae", run_eagerly=True)
+    found = siamese.train_on_batch(X, normal(4, 3), return_dict=True)["siamese_output"]
+
+    dropped = CoherentDropout(0.5, seed=1)(np.repeat(X, 2, axis=0), training=True)
+    pairs = ((np.asarray(dropped) @ w1 + b1) @ w2 + b2).reshape(4, 2, 2)
+    bounded = np.tanh(pairs - pairs.mean(axis=(1, 2), keepdims=True))
+    close(found, np.square(bounded[:, 0] - bounded[:, 1]).mean() * 2 / 3)
+
+
 def test_evaluate_lists_the_loss_and_the_metrics_in_order():
     model = small()
     siamese = SiameseModel(model)

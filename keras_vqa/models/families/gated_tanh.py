@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_vqa import layers
 from keras_vqa.layers.common import Tensor
-from keras_vqa.models.classifier import classify
+from keras_vqa.models.classifier import classify, start_from_frequencies
 from keras_vqa.models.images import attend, image_inputs, scaled_regions, whole_image
 from keras_vqa.models.masks import Masks
 from keras_vqa.models.questions import Inputs, encode_question, question_inputs, word_embedding
@@ -15,6 +15,8 @@ from keras_vqa.models.taps import tap
 from keras_vqa.models.weights import TrainingSample
 from keras_vqa.settings import Settings
 from keras_vqa.text import Vocabulary
+
+_BLIND_START_BIAS = 1.0  # Lets the question through the product, whatever the image.
 
 
 def input_names(settings: Settings) -> tuple[str, ...]:
@@ -28,19 +30,24 @@ def build(inputs: Inputs, settings: Settings, vocabulary: Vocabulary) -> dict[st
     question = encode_question(words, inputs, settings, masks).question
 
     def gated_fusion(
-        kind: type, units: int, vision: Tensor
+        kind: type, units: int, vision: Tensor, vision_bias: float = 0.0
     ) -> tuple[layers.Fusion, Tensor, Tensor]:
         """A fusion and its two inputs, with the masks before or inside its gates."""
         vision, vision_rate = masks.for_gate(vision, "regions")
         asked, question_rate = masks.for_gate(question, "question")
-        return kind(units, vision_rate, question_rate, masks.seed()), vision, asked
+        return kind(units, vision_rate, question_rate, masks.seed(), vision_bias), vision, asked
 
     if sizes.vision == "attention":
         fusion, keys, query = gated_fusion(layers.ConcatFusion, sizes.attention_units, regions)
         seen = attend(regions, inputs, settings, masks, fusion=fusion, keys=keys, query=query)
     else:
         seen = whole_image(regions, inputs)
-    fusion, vision, asked = gated_fusion(layers.GatedProductFusion, sizes.fusion_units, seen.vision)
+    fusion, vision, asked = gated_fusion(
+        layers.GatedProductFusion,
+        sizes.fusion_units,
+        seen.vision,
+        vision_bias=_BLIND_START_BIAS * sizes.blind_start,
+    )
     fused = tap("fusion", fusion(vision, asked))
 
     answers = partial(
@@ -64,7 +71,9 @@ def build(inputs: Inputs, settings: Settings, vocabulary: Vocabulary) -> dict[st
 def initialize(
     model: keras.Model, settings: Settings, vocabulary: Vocabulary, sample: TrainingSample
 ) -> None:
-    """Start each answer's weights in the text branch from its words' GloVe vectors."""
+    """Start each answer from its frequency, and in the text branch from its words' vectors."""
+    if settings.model.blind_start and sample.mean_targets is not None:
+        start_from_frequencies(model, settings, sample.mean_targets)
     if not (settings.model.two_branch and sample.word_vectors):
         return
     kernel, vectors = model.get_layer("text_answers").kernel, sample.word_vectors

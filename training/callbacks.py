@@ -8,17 +8,27 @@ from typing import Any
 import keras
 
 from keras_vqa.console import note
+from keras_vqa.files import replacing
 from keras_vqa.runs.folder import History, RunFolder, history_row
 from keras_vqa.training.checkpoints import save_checkpoint
 
 Logs = dict[str, Any]
 
+LAST_MODEL = "last.keras"
+
 
 class SaveEpoch(keras.callbacks.Callback):
-    """Keeps the best candidate, the history and a checkpoint in the run folder."""
+    """Keeps the best candidate, the history and a checkpoint in the run folder.
 
-    def __init__(self, folder: RunFolder, candidate: keras.Model, history: History) -> None:
+    Args:
+        keep_last: Also keeps the final epoch's model, in `LAST_MODEL`.
+    """
+
+    def __init__(
+        self, folder: RunFolder, candidate: keras.Model, history: History, keep_last: bool = False
+    ) -> None:
         super().__init__()
+        self._keep_last = keep_last
         self._folder, self._candidate, self._history = folder, candidate, history
 
     def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
@@ -32,6 +42,9 @@ class SaveEpoch(keras.callbacks.Callback):
             self._folder.write_model(self._candidate)
             scores = {"accuracy": round(row["val_accuracy"], 2)} if "val_accuracy" in row else {}
             self._folder.write_scores(scores | {"epoch": row["epoch"]})
+        if self._keep_last and epoch + 1 == self.params["epochs"]:
+            with replacing(self._folder.path / LAST_MODEL) as temporary:
+                self._candidate.save(temporary)
         write_history_if_free(self._folder, self._history)
         save_checkpoint(self._folder.checkpoint, self.model, self._history)
 

@@ -131,8 +131,13 @@ def fit(
     callbacks: Callbacks = (),
     model: Build | None = None,
     overwrite: bool = False,
+    keep_last: bool = False,
 ) -> Run | None:
-    """`train`, for data that is already prepared."""
+    """`train`, for data that is already prepared.
+
+    Args:
+        keep_last: Also keeps the final epoch's model, as `last.keras`.
+    """
     folder = RunFolder(check_output(out, "run", overwrite=overwrite))
     settings = data.with_word_vectors(settings)
     if model is not None:
@@ -159,7 +164,7 @@ def fit(
             with progress_bar("Training", epochs * steps, len(history) * steps) as advance:
                 # Ours come last, to keep what the user's have changed and logged.
                 ours = (
-                    SaveEpoch(folder, job.candidate, history),
+                    SaveEpoch(folder, job.candidate, history, keep_last),
                     Progress(advance, history, latest_interval),
                 )
                 job.run(len(history), callbacks=[*callbacks, *ours])

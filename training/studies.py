@@ -3,40 +3,67 @@
 from dataclasses import dataclass
 from typing import Any
 
-Changes = dict[str, Any]
+from keras_vqa.settings import Settings
+from keras_vqa.settings.tree import TAPS
+from keras_vqa.settings.variants import (
+    BINARY,
+    CO_ATTENTION,
+    COHERENT,
+    PART_OF_SPEECH,
+    PENULTIMATE,
+    SIAMESE_WEIGHTS,
+    Changes,
+    enhanced_encoder,
+    stacked,
+)
 
 
 @dataclass(frozen=True)
 class Study:
+    """Named variants of a preset, for `ablate`."""
+
     description: str
     preset: str
     variants: dict[str, Changes]
 
 
-def _encoder(structure: str, depth: int = 1, paths: int = 1) -> Changes:
-    return {"encoder.structure": structure, "encoder.depth": depth, "encoder.paths": paths}
+def apply_variant(settings: Settings, changes: Changes) -> Settings:
+    """`settings` with a variant's changes.
+
+    A siamese weight of None stands for the settings' own weight on that feature, or else on the
+    output, or else the weight that suits the paper's baseline.
+    """
+    own = settings.siamese.weights
+    weights = {
+        f"siamese.{tap}": own.get(tap) or own.get("output") or SIAMESE_WEIGHTS[tap]
+        for tap in TAPS
+        if changes.get(f"siamese.{tap}", 0) is None
+    }
+    changed = settings.override(changes | weights)
+    changed.check()
+    return changed
 
 
 def _siamese(*taps: str, weight: float | None = None) -> Changes:
-    """None stands for the preset's own weight on the output, or 1 if it has none."""
-    every = ("output", "fusion", "question", "vision")
-    return {f"siamese.{tap}": weight if tap in taps else 0 for tap in every}
+    return {f"siamese.{tap}": weight if tap in taps else 0 for tap in TAPS}
 
 
 def _fang(description: str, variants: dict[str, Changes], **common: Any) -> Study:
-    baseline = {"dropout.mode": "independent"} | _encoder("ssg") | _siamese() | common
+    baseline = {"dropout.mode": "independent"} | stacked("ssg") | _siamese() | common
     return Study(description, "bottom-up", {name: baseline | c for name, c in variants.items()})
 
 
-_COHERENT = {"dropout.mode": "coherent"}
 _MODES = {
     "baseline": {},
     "no dropout": {"dropout.mode": "none"},
     "coherent gates": {"dropout.mode": "gates"},
-    "coherent": _COHERENT,
+    "coherent": COHERENT,
 }
-_OUTPUT, _ENHANCED = _siamese("output"), _encoder("srgcd", 3, 4)
+_UNGATED_MODES = {name: changes for name, changes in _MODES.items() if "gates" not in name}
+_OUTPUT, _OUTPUT_AND_FUSION = _siamese("output"), _siamese("output", "fusion")
 _SIAMESE = {"baseline": {}, "siamese": _OUTPUT}
+_TABLE_5_ENCODER, _TABLE_6_ENCODER = enhanced_encoder(3, 4), enhanced_encoder(3, 8)
+_LOG_DISTANCE = {"siamese.log_distance": True}
 _TAP_SETS = (
     ("output",),
     ("fusion",),
@@ -44,25 +71,23 @@ _TAP_SETS = (
     ("output", "fusion", "question"),
     ("output", "fusion", "vision"),
 )
-_VISUAL7W = {"model.vision": "mean", "model.tag_width": 0, "loss": "softmax"}
-_ATTENTION, _TAGS = {"model.vision": "attention"}, {"model.tag_width": 150}
+_GAMMAS = (0, 0.3, 1, 3, 10, 30, 100, 300)
+_CONV = {"model.vision": "mean", "model.tag_width": 0, "loss": "softmax"}
 
 STUDIES = {
     "table1": _fang(
         "Coherent and siamese dropout",
         _MODES
         | {f"siamese on {'+'.join(taps)}": _siamese(*taps) for taps in _TAP_SETS}
-        | {"coherent, siamese on output+fusion": _COHERENT | _siamese("output", "fusion")},
+        | {"coherent, siamese on output+fusion": COHERENT | _OUTPUT_AND_FUSION},
     ),
-    "table2": _fang(
-        "Dropout on a small set", {n: c for n, c in _MODES.items() if "gates" not in n}
-    ),
+    "table2": _fang("Dropout on a small set", _UNGATED_MODES),
     "table3": _fang("The gap between dropout off and on", _SIAMESE),
     "table4": _fang(
         "Four ways to stack GRUs",
         {"baseline": {}}
         | {
-            f"{structure} x{depth}": _encoder(structure, depth)
+            f"{structure} x{depth}": stacked(structure, depth)
             for structure, deepest in (("ssg", 3), ("srg", 3), ("srgd", 4), ("srgcd", 4))
             for depth in range(2, deepest + 1)
         },
@@ -71,60 +96,59 @@ STUDIES = {
         "The three techniques together",
         {
             "baseline": {},
-            "coherent": _COHERENT,
+            "coherent": COHERENT,
             "siamese": _OUTPUT,
-            "encoder": _ENHANCED,
-            "coherent + siamese": _COHERENT | _OUTPUT,
-            "coherent + encoder": _COHERENT | _ENHANCED,
-            "siamese + encoder": _OUTPUT | _ENHANCED,
-            "all three": _COHERENT | _OUTPUT | _ENHANCED,
+            "encoder": _TABLE_5_ENCODER,
+            "coherent + siamese": COHERENT | _OUTPUT,
+            "coherent + encoder": COHERENT | _TABLE_5_ENCODER,
+            "siamese + encoder": _OUTPUT | _TABLE_5_ENCODER,
+            "all three": COHERENT | _OUTPUT | _TABLE_5_ENCODER,
         },
     ),
     "figure6": _fang("Validation accuracy during training", _MODES),
-    "figure7": _fang("Output distance during training", _SIAMESE, **{"siamese.log_distance": True}),
+    "figure7": _fang("Output distance during training", _SIAMESE, **_LOG_DISTANCE),
     "figure8": _fang(
         "The siamese weight",
-        {f"gamma {weight}": _siamese("output", weight=weight) for weight in (0, 0.1, 1, 10, 100)},
+        {f"gamma {weight}": _siamese("output", weight=weight) for weight in _GAMMAS},
     ),
     "figure9": _fang(
         "One wide path against several of 300 units",
         {
-            f"{paths} x {units}": _encoder("srgcd", 3, paths) | {"encoder.units": units}
+            f"{paths} x {units}": enhanced_encoder(3, paths, units)
             for count in (1, 2, 4, 8)
             for paths, units in ((1, 300 * count), (count, 300))
         },
     ),
     "claims": _fang(
         "The dropout paper's main claims, and a model that never sees the image",
-        {
-            "baseline": {},
-            "no dropout": _MODES["no dropout"],
-            "coherent": _COHERENT,
-            "siamese": _OUTPUT,
-            "encoder": _ENHANCED,
-            "all three": _COHERENT | _OUTPUT | _ENHANCED,
+        _UNGATED_MODES
+        | {
+            "siamese": _OUTPUT_AND_FUSION,
+            "encoder": _TABLE_6_ENCODER,
+            "all three": COHERENT | _OUTPUT_AND_FUSION | _TABLE_6_ENCODER,
             "no image": {"model.inputs": "question"},
         },
+        **_LOG_DISTANCE,
     ),
     "visual7w-table1": Study(
         "Image features, co-attention and part of speech",
         "visual7w-conv-att-pos",
         {
-            "conv": _VISUAL7W,
-            "binary": _VISUAL7W | {"model.vision": "pooled", "loss": "sigmoid"},
-            "penultimate": _VISUAL7W | {"model.vision": "pooled"},
-            "conv-att": _VISUAL7W | _ATTENTION,
-            "conv-pos": _VISUAL7W | _TAGS,
-            "conv-att-pos": _VISUAL7W | _ATTENTION | _TAGS,
+            "conv": _CONV,
+            "binary": _CONV | BINARY,
+            "penultimate": _CONV | PENULTIMATE,
+            "conv-att": _CONV | CO_ATTENTION,
+            "conv-pos": _CONV | PART_OF_SPEECH,
+            "conv-att-pos": _CONV | CO_ATTENTION | PART_OF_SPEECH,
         },
     ),
     "visual7w-table2": Study(
         "What the model is shown",
         "visual7w-conv-att-pos",
         {
-            "answer": _VISUAL7W | {"model.inputs": "answer"},
-            "answer + question": _VISUAL7W | {"model.inputs": "question"},
-            "answer + question + image": _VISUAL7W | _ATTENTION | _TAGS,
+            "answer": _CONV | {"model.inputs": "answer"},
+            "answer + question": _CONV | {"model.inputs": "question"},
+            "answer + question + image": _CONV | CO_ATTENTION | PART_OF_SPEECH,
         },
     ),
 }

@@ -41,8 +41,10 @@ def run_search(
     options: Mapping[str, Any],
     declare: Callable[[keras_tuner.HyperParameters], Any],
     run_trial: Callable[[Trial], dict[str, float]],
-) -> Trial:
+) -> Trial | None:
     """Run the trials that `project` does not hold yet, and return the best of all.
+
+    A worker gets None if no trial had finished when it ran out of work.
 
     Args:
         search: A name in `ORACLES`, which takes the `options`.
@@ -61,22 +63,31 @@ def run_search(
         tuner = BaseTuner(oracle, declare, directory=str(copy.parent), project_name=copy.name)
         if role() != "worker" and (project / _STATE).exists():
             _restore(oracle, project, copy)
-        if role() == "chief":
-            tuner.search()  # Serves the workers until they have finished.
-        else:
-            _run_trials(tuner.oracle, tuner.tuner_id, run_trial)
-        return tuner.oracle.get_best_trials()[0]
+        if role() != "chief":
+            return _run_trials(tuner.oracle, tuner.tuner_id, run_trial)
+        tuner.search()  # Serves the workers until they have finished.
+        return _best(oracle)
 
 
-def _run_trials(oracle: Any, tuner_id: str, run_trial: Callable[[Trial], dict[str, float]]) -> None:
+def _run_trials(
+    oracle: Any, tuner_id: str, run_trial: Callable[[Trial], dict[str, float]]
+) -> Trial | None:
     """As `BaseTuner.search`, which would record an error as a bad trial and go on."""
-    while (trial := oracle.create_trial(tuner_id)).status != TrialStatus.STOPPED:
+    while True:
+        best = _best(oracle)  # Asked first: a chief that has said "stop" may be gone.
+        trial = oracle.create_trial(tuner_id)
+        if trial.status == TrialStatus.STOPPED:
+            return best
         if trial.status == TrialStatus.IDLE:  # The next trial depends on another worker's.
             time.sleep(1)
             continue
         oracle.update_trial(trial.trial_id, run_trial(trial))
         trial.status = TrialStatus.COMPLETED
         oracle.end_trial(trial)
+
+
+def _best(oracle: Any) -> Trial | None:
+    return next((t for t in oracle.get_best_trials() if t.status == TrialStatus.COMPLETED), None)
 
 
 def _saving_whole(kind: Any, copy: Path, project: Path) -> Any:

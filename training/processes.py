@@ -147,7 +147,7 @@ def _serve() -> None:
     if is_tuned:
         allocator.tune_process()
     try:
-        with quiet_startup():  # Unpickling imports the back end.
+        with quiet_startup(), allocator.collection_paused():  # Unpickling imports the back end.
             call, copied = pickle.loads(work)
         del work
         for full_name, custom_object in copied.items():

@@ -77,9 +77,19 @@ def refuse_unread_in(
     """Refuse a key that varies, or that the user has `changed`, if no trial would read it."""
     last = {key: values[-1] for key, values in space.items()}
     others = ({key: value} for key, values in space.items() for value in values[:-1])
-    unread = {*space, *changed}
-    for changes in ({}, *others):  # Building a model takes a moment, and one is mostly enough.
-        if unread:
-            unread &= unread_settings(settings.override(last | changes), data, model)
+    plans = [settings.override(last | changes) for changes in ({}, *others)]
+    refuse_unread_by_all({*space, *changed}, plans, data, model)
+
+
+def refuse_unread_by_all(
+    keys: Iterable[str],
+    plans: Sequence[Settings],
+    data: TrainingData | None = None,
+    model: Build | None = None,
+) -> None:
+    """`refuse_unread`, which builds a model for each plan, stopping once every key is read."""
+    unread = set(keys)
+    for plan in plans:
+        unread = unread and unread & unread_settings(plan, data, model)
     if unread:
-        refuse_unread(unread, [settings.override(last)], data, model)
+        refuse_unread(unread, plans[:1], data, model)

@@ -142,7 +142,7 @@ def tune(
     Returns:
         The best trial's validation `accuracy` with its 95 % `interval`, and the `settings` that
         varied. With `model`, also the `hyperparameters` to build the best one with. A worker of
-        keras-tuner's distributed mode writes no file.
+        keras-tuner's distributed mode writes no file, and returns the best so far, if any.
 
     Example:
         ```python
@@ -169,6 +169,8 @@ def tune(
             declare=partial(_declare, tunable),
             run_trial=partial(_run_trial, tunable, project),
         )
+    if best is None:
+        return {}
     chosen = data.with_word_vectors(tunable.settings_for(best.hyperparameters)).flat()
     if role() != "worker":
         write_json(out / "best.json", chosen)

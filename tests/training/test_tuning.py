@@ -2,11 +2,15 @@ import errno
 import json
 import os
 import pickle
+import re
+import runpy
 import socket
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 from functools import partial
 
 import cloudpickle
+import keras
 import pytest
 
 import keras_vqa
@@ -16,7 +20,9 @@ from keras_vqa.training.job import Job
 from keras_vqa.training.oracles import run_search
 from keras_vqa.training.spaces import Range, checked_space, parse_space
 from keras_vqa.training.tuning import DEFAULT_SPACE, VQAHyperModel, tune
-from tests.support import QUICK, ROOT, python, simple_model
+from tests.support import QUICK, ROOT, simple_model
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:keras_tuner")
 
 CHANGES = QUICK | {"model.vision": "mean", "validation_share": 0.25, "epochs": 4}
 SETTINGS = keras_vqa.preset("small").override(CHANGES)
@@ -123,31 +129,60 @@ def test_a_search_survives_a_second_process_a_full_disk_and_a_kill(tmp_path, mon
     assert {path.name for path in (tmp_path / "project").glob(".*")} <= {".lock"}
 
 
-def test_a_chief_and_two_workers(shapes, tmp_path):
+# keras-tuner's chief looks only every 20 seconds whether its workers have finished.
+CHIEF = """
+import time, keras_vqa.cli
+sleep = time.sleep
+time.sleep = lambda seconds: sleep(min(seconds, 1))
+keras_vqa.cli.main()
+"""
+
+
+def test_a_chief_and_two_workers(data, shapes, tmp_path, monkeypatch, capsys):
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        oracle = {
-            "KERASTUNER_ORACLE_IP": "127.0.0.1",
-            "KERASTUNER_ORACLE_PORT": str(probe.getsockname()[1]),
-        }
-    command = ["-m", "keras_vqa", "tune", shapes / "questions.csv", "--out", tmp_path]
-    command += ["--features", shapes / "features.h5", "--trials", 2]
+        monkeypatch.setenv("KERASTUNER_ORACLE_IP", "127.0.0.1")
+        monkeypatch.setenv("KERASTUNER_ORACLE_PORT", str(probe.getsockname()[1]))
+    command = [sys.executable, "-c", CHIEF, "tune", shapes / "questions.csv", "--out", tmp_path]
+    command += ["--features", shapes / "features.h5", "--trials=2"]
     command += [f"--set={key}={value}" for key, value in CHANGES.items()]
     command += ["--vary", "optimizer.learning_rate=0,0.02"]
-    with ThreadPoolExecutor(3) as pool:
-        chief, *workers = pool.map(
-            lambda name: python(*command, environment=oracle | {"KERASTUNER_TUNER_ID": name}),
-            ("chief", "tuner0", "tuner1"),
-        )
-    assert sum(worker.stderr.count("Trial ") for worker in workers) == 2
-    assert json.loads(chief.stdout)["settings"] == {"optimizer.learning_rate": 0.02}
+    waiting = ["tuner0", "tuner1"]
+
+    def next_worker():
+        monkeypatch.setenv("KERASTUNER_TUNER_ID", waiting.pop(0))
+        tune(data, SETTINGS, tmp_path, RATES, trials=2)
+
+    def run_here(call):  # The second worker starts while the first is in its trial.
+        if waiting:
+            next_worker()
+        return call()
+
+    monkeypatch.setattr("keras_vqa.training.tuning.run_in_child", run_here)
+    as_chief = os.environ | {"KERASTUNER_TUNER_ID": "chief"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=as_chief, cwd=ROOT) as chief:
+        try:
+            next_worker()
+            printed, _ = chief.communicate(timeout=120)
+        finally:
+            chief.kill()
+    assert re.findall(r"Trial (\d)", capsys.readouterr().err) == ["1", "0"]
+    assert json.loads(printed)["settings"] == {"optimizer.learning_rate": 0.02}
     saved = keras_vqa.Settings().override(json.loads((tmp_path / "best.json").read_text()))
     assert saved == SETTINGS
+    assert len(list(tmp_path.glob("random-*"))) == 1
 
 
-def test_a_script_tunes_a_model_of_its_own_and_exports_the_best(shapes, encoder_folder, tmp_path):
-    tf = pytest.importorskip("tensorflow")
-    arguments = shapes / "questions.csv", shapes / "photos", tmp_path, encoder_folder
-    said = python(ROOT / "examples" / "own_model_tuned.py", *arguments).stderr
+def test_a_script_tunes_a_model_of_its_own_and_exports_the_best(
+    shapes, encoder_folder, tmp_path, monkeypatch, capsys
+):
+    if keras.backend.backend() != "tensorflow":
+        pytest.skip("Export needs TensorFlow")
+    import tensorflow as tf
+
+    arguments = "", shapes / "questions.csv", shapes / "photos", tmp_path, encoder_folder
+    monkeypatch.setattr(sys, "argv", list(map(str, arguments)))
+    runpy.run_path(str(ROOT / "examples" / "own_model_tuned.py"), run_name="__main__")
+    said = capsys.readouterr().err
     assert said.count("with units=64") == said.count("with units=256") == 1
     reply = tf.saved_model.load(str(tmp_path / "served")).signatures["serving_default"](
         image=tf.constant([(shapes / "photos" / "photo1.png").read_bytes()]),

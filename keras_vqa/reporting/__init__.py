@@ -48,7 +48,9 @@ def report(
         verbose: 0 prints nothing.
 
     Example:
-        >>> keras_vqa.report("run", "test.csv", "report.html", images="photos")  # doctest: +SKIP
+        ```python
+        keras_vqa.report("run", "questions.csv", "report.html", images="photos")
+        ```
     """
     with silenced(not verbose):
         questions = default_split(as_questions(questions), "test", "val")
@@ -80,7 +82,8 @@ def _contents(
 ) -> dict[str, Any]:
     run, source = runs[0], sources[0]
     results, *others = (_outcomes(r, questions, s) for r, s in zip(runs, sources, strict=True))
-    shuffled = _outcomes(run, analysis.with_shuffled_photos(questions), source)
+    with silenced():  # What there is to say of these questions has been said.
+        shuffled = _outcomes(run, analysis.with_shuffled_photos(questions), source)
     names = [str(each.folder.path) if others else "Model" for each in runs]
     majority = next(iter(run.vocabulary.answers), None)
     columns = [[r.accuracy for r in each] for each in (results, *others, shuffled)]

@@ -33,12 +33,12 @@ class Outcome:
 
 
 class Group(NamedTuple):
-    """A row of a table by type: each column's percentage, and the first one's interval."""
+    """A row of a table by type: each column's percentage, and its interval."""
 
     label: str
     size: int
     scores: list[float]
-    interval: list[float]
+    intervals: list[list[float]]
 
 
 class Threshold(NamedTuple):
@@ -88,7 +88,8 @@ def by_type(
     def group(label: str, members: list[int]) -> Group:
         values = [[column[at] for at in members] for column in columns]
         asked = [questions[at] for at in members]
-        return Group(label, len(members), list(map(percent, values)), interval(values[0], asked))
+        intervals = [interval(each, asked) for each in values]
+        return Group(label, len(members), list(map(percent, values)), intervals)
 
     tables = {}
     for kind, members in kinds.items():

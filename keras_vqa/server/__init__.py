@@ -16,6 +16,15 @@ from keras_vqa.answering import Run
 __all__ = ["create_app", "serve"]
 
 
-def serve(run: Run, host: str = "127.0.0.1", port: int = 8000) -> None:
-    """Serve until interrupted."""
-    uvicorn.run(create_app(run), host=host, port=port, access_log=False)
+def serve(run: Run, host: str = "127.0.0.1", port: int = 8000, *, verbose: int = 1) -> None:
+    """Serve a run until interrupted. With `verbose=0`, only errors are logged.
+
+    Example:
+        ```python
+        from keras_vqa.server import serve
+
+        serve(keras_vqa.load("run"), port=8000)
+        ```
+    """
+    level = "info" if verbose else "error"
+    uvicorn.run(create_app(run), host=host, port=port, access_log=False, log_level=level)

@@ -96,7 +96,12 @@ def _problem(error: Mapping[str, Any]) -> str:
 
 def create_app(run: Run) -> FastAPI:
     """An ASGI application that answers with `run`."""
-    # The first question compiles both models, and shows that this run can read photos.
+    if (encoder := run.preprocessor.encoder).is_imported:
+        raise InputError(
+            f"{run.folder.path} needs {encoder}, so it cannot answer about an uploaded photo. "
+            "Serve a run that was trained on photos, or export this one."
+        )
+    # The first question compiles the backbone and the model.
     run.ask(Image.new("RGB", (8, 8)), "ready?", ["yes", "no"])
     # The interactive documentation pages are off: they load scripts from elsewhere.
     app = FastAPI(title="keras-vqa", version=__version__, docs_url=None, redoc_url=None)
@@ -133,9 +138,10 @@ def create_app(run: Run) -> FastAPI:
         if len(request.image or b"") > MAX_UPLOAD_BYTES:
             raise HTTPException(413, f"The photo is over {MAX_UPLOAD_BYTES // 2**20} MB.")
         with turn:  # One at a time, so that only one photo is ever decoded in memory.
+            photo = run.photos.get(request.photo_id or "")
             if request.image is not None:
                 photo = run.photos.add(io.BytesIO(request.image))
-            elif (photo := run.photos.get(request.photo_id or "")) is None:
+            if photo is None:
                 raise HTTPException(404, "That photo is no longer held. Send it again.")
             answer = run.ask(photo.features, request.question, request.choices)
         maps = []

@@ -4,7 +4,7 @@ import keras
 import pytest
 from keras import ops
 from PIL import Image
-from playwright.sync_api import expect
+from playwright.sync_api import expect, sync_playwright
 
 import keras_vqa
 
@@ -15,13 +15,36 @@ IN_VIEW = """element => {
 }"""
 
 
+@pytest.fixture(scope="module")
+def browser():
+    """One for all these tests: starting it takes longer than most of them."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """As the suite's own, in that browser."""
+    with browser.new_page(viewport={"width": 360, "height": 720}) as opened:
+        trouble = []
+        opened.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        opened.on("pageerror", lambda error: trouble.append(error))
+        yield opened
+    assert trouble == []
+
+
 class Visitor:
     """Uses the page by its labels, and keeps the questions that it sends."""
 
     def __init__(self, page, url):
         self.page, self.url, self.requests = page, str(url), []
         self.status, self.error = page.get_by_role("status"), page.get_by_role("alert")
-        self.question, self.picker = page.get_by_label("Question"), page.get_by_label("Choose a")
+        self.question, self.picker = (
+            page.get_by_label("Question", exact=True),
+            page.get_by_label("Choose a"),
+        )
         self.choices = page.get_by_label("Choices, one")
         self.button = page.get_by_role("button", name="Ask", exact=True)
         page.on("request", lambda request: self.requests.append(request))

@@ -25,7 +25,9 @@ def tune_process() -> None:
     ends. Call it first in a script, before Keras starts its threads. Child processes follow it.
 
     Example:
-        >>> keras_vqa.tune_process()  # doctest: +SKIP
+        ```python
+        keras_vqa.tune_process()
+        ```
     """
     global _is_tuned
     if not _is_tuned:

@@ -21,7 +21,7 @@ _SETTINGS = {
     "backbone.name": "resnet18",
     "backbone.resolution": 96,
     "backbone.grid": 3,
-    "epochs": 6,
+    "epochs": 9,
     "questions_per_image": 4,
     "validation_share": 0.05,
     "words.width": 32,

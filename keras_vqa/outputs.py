@@ -25,7 +25,7 @@ EXPORT_MARK = "exported_by_keras_vqa"  # The name of an attribute in a SavedMode
 
 _RUN_FILES = (
     *("run.json", "words.json", "answers.json", "model.keras"),
-    *("checkpoint.npz", "history.csv", "scores.json", "trained_on.npz"),
+    *("checkpoint.npz", "history.csv", "scores.json", "trained_on.npz", "last.keras"),
 )
 _RESULT_KEYS = ({"question_id", "answer"}, {"image", "answer"}, {"qa_id", "question", "candidates"})
 _READ_FROM_FOLDERS = re.compile(

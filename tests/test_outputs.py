@@ -88,7 +88,7 @@ COMMANDS = {
     "report": (f"report run q.csv {DATA} --out", report),
     "ask": ("ask run p.png What? --picture", picture),
     "predict": (f"predict run q.csv {DATA} --out", predict),
-    "ablate": (f"ablate table.csv {DATA} --vary seed=1,2 --out", study),
+    "ablate": (f"ablate table.csv {DATA} --vary epochs=1,2 --out", study),
     "tune": (f"tune q.csv {DATA} --out", search),
     "train": (
         f"train q.csv {DATA} --out",

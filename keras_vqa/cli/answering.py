@@ -34,6 +34,7 @@ def evaluate(
         o.read(data, annotations, split, column), images, features, skip_missing
     )
     o.start_keras(import_module)
+    o.warn_of_unused_gpu()
     scores = keras_vqa.load(run).evaluate(
         questions, images=images, features=features, dropout_gap=dropout_gap
     )
@@ -67,6 +68,7 @@ def predict(
         out, questions, inputs=[*(images or ()), *(features or ())], overwrite=overwrite
     )
     o.start_keras(import_module)
+    o.warn_of_unused_gpu()
     runs = [keras_vqa.load(path) for path in (run, *(others or ()))]
     top = top if out.suffix.lower() == ".csv" else 1
     rankings = keras_vqa.predict_together(
@@ -135,6 +137,7 @@ def report(
     questions, out = o.read(data, annotations, split, column), out or run / "report.html"
     check_output(out, "report", inputs=[questions.files, images, features], overwrite=overwrite)
     o.start_keras(import_module)
+    o.warn_of_unused_gpu()
     keras_vqa.report(
         run,
         questions,
@@ -169,6 +172,7 @@ def serve(
 ) -> None:
     """Answer over HTTP, with a page to ask on."""
     o.start_keras(import_module)
+    o.warn_of_unused_gpu()
     from keras_vqa import server
 
     server.serve(keras_vqa.load(run), host, port)

@@ -34,6 +34,7 @@ def extract(
     settings = preset_settings(preset).override(o.changes(None, None, **given))
     check_output(out, "extracted-store", inputs=[folder], overwrite=overwrite)
     o.start_keras()
+    o.warn_of_unused_gpu()
     _summarize(keras_vqa.extract(folder, out, settings.backbone, overwrite=overwrite), out)
 
 

@@ -23,10 +23,11 @@ def flag_wording(parameters: Iterable[Any]) -> Callable[[str], str]:
     """
     flags = {each.name: each.opts[0] for each in parameters if each.opts[0].startswith("--")}
     flags |= {name: flag for name, flag in _FLAGS_NAMED_OTHERWISE.items() if flag in flags.values()}
+    flags.setdefault("name", "--name")  # Other commands tell how to run `import-features`.
 
     def as_flag(match: re.Match[str]) -> str:
         name, value = match.groups()
-        if name not in flags:
+        if name not in flags or match[0] == "`name`":
             return match[0]
         flag = "--set" if name == "settings" and value else flags[name]
         if value in (None, "True", "..."):

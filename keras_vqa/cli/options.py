@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from keras_vqa.allocator import collection_paused
+from keras_vqa.console import note
 from keras_vqa.errors import InputError
-from keras_vqa.settings import parse_assignments
+from keras_vqa.settings import Settings, parse_assignments
 from keras_vqa.startup import quiet_startup
 
 if TYPE_CHECKING:
@@ -80,6 +81,14 @@ def start_keras(modules: list[str] | None = None) -> None:
             raise InputError(
                 f"`import_module`: {error}. Name a module that is installed or in this folder."
             ) from None
+
+
+def warn_of_unused_gpu() -> None:
+    """TensorFlow's own warning of missing CUDA libraries is hidden with its other chatter."""
+    from keras_vqa.training.devices import describe
+
+    for line in describe(Settings()).splitlines()[1:]:
+        note(line)
 
 
 def read(

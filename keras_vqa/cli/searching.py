@@ -101,9 +101,9 @@ def ablate(
     from keras_vqa import features as sources
     from keras_vqa.preprocessing.preprocessor import feature_source
     from keras_vqa.questions.splits import default_split
-    from keras_vqa.training import ablation, prepare
-    from keras_vqa.training.studies import STUDIES
-    from keras_vqa.training.unread import changed_keys, refuse_unread
+    from keras_vqa.training import ablation, prepare, spaces
+    from keras_vqa.training.studies import STUDIES, apply_variant
+    from keras_vqa.training.unread import changed_keys
 
     if bool(vary) == bool(study) or (study and study not in STUDIES):
         raise InputError(f"Give either --vary or one --study of: {', '.join(STUDIES)}.")
@@ -111,13 +111,12 @@ def ablate(
     changes = o.changes(None, assignments, epochs=epochs)
     settings = base.override(changes)
     variants = STUDIES[study].variants if study else ablation.grid(_space(vary), settings)
-    # A study takes `siamese.output` as the weight of its own siamese terms.
-    replaced = changed_keys(base, changes).intersection(*variants.values()) - (
-        {"siamese.output"} if study else set()
-    )
-    if replaced:
-        raise InputError(f"--set {min(replaced)} would do nothing: every variant sets it too.")
-    refuse_unread(changed_keys(base, changes), map(settings.override, variants.values()))
+    changed = changed_keys(base, changes)
+    for key in changed.intersection(*variants.values()):
+        if not (study and key.startswith("siamese.")):  # A study takes these as its weights.
+            raise InputError(f"--set {key} would do nothing: every variant sets it too.")
+    plans = [apply_variant(settings, each) for each in variants.values()]
+    spaces.refuse_unread_by_all(changed, plans)
     held = default_split(o.read(test, test_annotations, None, column), "test") if test else None
     if held is not None:
         held.require_answers()

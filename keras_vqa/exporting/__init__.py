@@ -35,7 +35,9 @@ def export(
         verbose: 0 prints nothing.
 
     Example:
-        >>> keras_vqa.export("run", "models/vqa/1")  # doctest: +SKIP
+        ```python
+        keras_vqa.export("run", "models/vqa/1")
+        ```
     """
     if keras.backend.backend() != "tensorflow":
         raise InputError("Export needs TensorFlow. Run it with KERAS_BACKEND=tensorflow.")

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from keras_vqa import InputError
 from keras_vqa.cli import app
 from keras_vqa.runs.folder import RunFolder
 from tests.support import QUICK, ROOT, python, tiny
@@ -26,12 +28,14 @@ def test_starting_loads_no_back_end():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["train", "nope.csv", "--images", ".", "--out", "run"], "nope.csv cannot be read"),
+        (["train", "nope.csv", "--images", "photos", "--out", "run"], "nope.csv cannot be read"),
         (["train", "nope.csv", "--out", "run", "--set", "epoch=3"], "Did you mean epochs"),
+        (["train", "nope.csv", "--out", "."], "or pass --overwrite to write among them"),
         (["ask", "nowhere", "a.jpg", "What?"], "nowhere is not a run folder"),
     ],
 )
 def test_a_mistake_gets_one_line_and_no_start_up_noise(tmp_path, arguments, message):
+    (tmp_path / "notes.txt").touch()
     result = python(
         "-m",
         "keras_vqa",
@@ -79,6 +83,7 @@ def test_from_photos_to_a_scored_submission(shapes, encoder_folder, tmp_path):
     assert list(run.glob("tensorboard/validation/events*"))
     scores = json.loads(command("evaluate", run, table, "--images", shapes / "photos", "--json"))
     assert scores["accuracy"] == json.loads((run / "scores.json").read_text())["accuracy"] > 50
+    assert scores.pop("trained_on") == {"questions": 96, "photos": 32}
     command("predict", run, table, "--features", store, "--out", tmp_path / "r.json", "--with", run)
     assert json.loads(command("score", tmp_path / "r.json", table, "--json")) == scores
     asked = command(
@@ -95,8 +100,38 @@ def test_from_photos_to_a_scored_submission(shapes, encoder_folder, tmp_path):
         "--json",
     )
     assert [entry["answer"] for entry in json.loads(asked)["answers"]] == ["green", "red"]
+    assert (json.loads(asked)["sure"], json.loads(asked)["warnings"]) == (True, [])
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
     assert json.loads(command("presets", "mcb", "--json"))["model.fusion_units"] == 16000
+
+
+def test_missing_photos_are_left_out_only_when_asked(photo_run, shapes, tmp_path):
+    shutil.copytree(shapes / "photos", tmp_path / "data")
+    rows = "".join(f"photo{n}.png,What colour is the square?,red\n" for n in (0, 4, 99))
+    (tmp_path / "data" / "metadata.csv").write_text("file_name,question,answer\n" + rows)
+    given = photo_run.folder.path, tmp_path / "data"  # A folder brings its own photos.
+    with pytest.raises(InputError, match=r"(?s)skip_missing.*photo99"):
+        command("evaluate", *given)
+    scores = json.loads(command("evaluate", *given, "--skip-missing", "--json"))
+    assert (scores["questions"], scores["skipped"], scores["accuracy"]) == (2, 1, 100)
+    assert "2 answers" in command("predict", *given, "--skip-missing", "--out", tmp_path / "r.csv")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("tune --set=model.rank=3 --vary=seed=1,2", "`model.rank` would do nothing"),
+        ("tune --vary=model.rank=2,3", "`model.rank` would do nothing"),
+        ("tune --set=seed=1 --vary=seed=2,3", "--set seed would do nothing"),
+        ("ablate --set=model.rank=3 --vary=epochs=1,2", "`model.rank` would do nothing"),
+        ("ablate --set=epochs=3 --vary=epochs=1,2", "--set epochs would do nothing"),
+    ],
+)
+def test_a_search_refuses_an_idle_setting_before_it_reads_photos(
+    shapes, tmp_path, arguments, message
+):
+    with pytest.raises(InputError, match=message):
+        command(*arguments.split(), shapes / "questions.csv", "--images=nowhere", "--out", tmp_path)
 
 
 def test_ctrl_c_says_how_to_go_on_and_the_same_command_does(shapes, tmp_path):

@@ -18,6 +18,7 @@ from keras_vqa.console import note, progress_bar, silenced
         ("train", '`settings={"dropout.rate": 0.3}`', "--set dropout.rate=0.3"),
         ("train", "`dropout.rate`, `validation_share`", "`dropout.rate`, `validation_share`"),
         ("ask", "`choices` for `question`; `images`", "--choice for `question`; `images`"),
+        ("evaluate", "Import them with `name='region'`.", "Import them with --name region."),
         ("tune", "`space`", "--vary"),
     ],
 )

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import httpx
 import keras
@@ -50,8 +51,10 @@ class Twice(keras.layers.Layer):
 
 def install_wheel(folder):
     source = folder / "source"
-    unbuilt = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "tests", "*venv*")
-    shutil.copytree(ROOT, source, symlinks=True, ignore=unbuilt)
+    for package in ("keras_vqa", "layers", "training"):
+        shutil.copytree(ROOT / package, source / package, symlinks=True)
+    for file in filter(Path.is_file, ROOT.iterdir()):
+        shutil.copy(file, source)
     python("-c", "from setuptools import build_meta; build_meta.build_wheel('..')", cwd=source)
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         wheel.extractall(folder / "installed")

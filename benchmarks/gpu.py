@@ -9,6 +9,7 @@ CPU, which shows only that it works: use a small scale.
 import argparse
 import os
 import tempfile
+import time
 from pathlib import Path
 
 os.environ |= {"KERAS_BACKEND": "jax", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
@@ -20,9 +21,12 @@ from against_pytorch import CASES, compare
 from workload import WIDTH, write_features, write_questions
 
 import keras_vqa
+from keras_vqa.batches.serving import serve
 from keras_vqa.cli.printing import print_table
 from keras_vqa.models.building import precision
-from keras_vqa.training.devices import precision_policy
+from keras_vqa.training import prepare
+from keras_vqa.training.devices import describe, precision_policy
+from keras_vqa.training.job import Job
 
 
 def logit_error(name, scratch):
@@ -47,13 +51,26 @@ def logit_error(name, scratch):
     )
 
 
+def step_rate(scratch, source, steps):
+    """Questions a second on one batch that is already on the device, as PyTorch's is."""
+    settings = keras_vqa.preset("bottom-up-relu").override({"validation_share": 0})
+    *files, images = write_questions(scratch, 8 * settings.batch_size, source=source)
+    store = write_features(scratch / "step.h5", images)
+    job = Job(prepare(keras_vqa.read_questions(*files), settings, features=store), settings)
+    batch = jax.device_put(job.batches.batch(0))
+    for _ in range(2):  # The first compiles.
+        began = time.perf_counter()
+        job.trainer.fit(serve(lambda _: batch, steps), shuffle=False, verbose=0)
+    return steps * settings.batch_size / (time.perf_counter() - began)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="share of 443,757 questions")
     parser.add_argument("--questions", help="a VQA question file to draw wording from")
     given = parser.parse_args()
     scale = given.scale * 443_757 / CASES["bottom-up-relu"][-1]
-    print("Device:", jax.devices()[0].device_kind)
+    print(describe(keras_vqa.Settings()), flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         presets = dict.fromkeys(case[0] for case in CASES.values())
         print_table(
@@ -63,4 +80,7 @@ if __name__ == "__main__":
             ]
         )
         device = "cuda" if jax.default_backend() == "gpu" else "cpu"
-        print_table(list(compare("bottom-up-relu", scale, device, Path(scratch), given.questions)))
+        alone = step_rate(Path(scratch), given.questions, steps=300 if device == "cuda" else 1)
+        print(f"The training step alone: {alone:,.0f} questions a second", flush=True)
+        for row in compare("bottom-up-relu", scale, device, Path(scratch), given.questions):
+            print_table([row])

@@ -98,7 +98,8 @@ def ablate(
 
     with silenced(not verbose):
         plans = _distinct_plans(data, settings, variants)
-        folders, unscored = {}, {}
+        folders: dict[tuple[str, int], Path] = {}
+        unscored: dict[Path, tuple[str, Settings]] = {}  # By the path of the scores to come.
         for seed, name in itertools.product(seeds, plans):
             plan = plans[name].override({"seed": seed})
             folder = Path(out, "runs", f"{_digest(data.fingerprint, plan.flat())}-seed{seed}")
@@ -188,7 +189,8 @@ def _train_and_score(
         model.load_weights(folder.path / LAST_MODEL)
         write_json(scores_path, scores | {"last": evaluate(verbose=0)})
     folder.checkpoint.unlink(missing_ok=True)  # Several times the model's size.
-    note(f"{label}: accuracy {scores['accuracy']:.2f}%")
+    low, high = scores["interval"]
+    note(f"{label}: accuracy {scores['accuracy']:.1f}% ({low:.1f} to {high:.1f})")
 
 
 def _digest(*parts: Any) -> str:

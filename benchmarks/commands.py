@@ -40,6 +40,8 @@ def steps(folder, total):
     yield "train, one epoch", command("train", *data, "--out", run, "--epochs", 1)
     call = "k.train(table, features=store, out=run, settings={'epochs': 1})"
     yield "train, in Python", in_python(call, folder / "python-run", table, store)
+    call = f"k.tune_process(); {call}"
+    yield "train, in Python, tuned", in_python(call, folder / "tuned-run", table, store)
     twice = (*data, "--epochs", 1, "--vary", "dropout.rate=0.2,0.4", "--out", folder / "study")
     yield "tune, two such runs", command("tune", *twice, "--trials", 2)
     yield "ablate, two such runs", command("ablate", *twice, "--seeds", 1)

@@ -60,7 +60,7 @@ def run_in_children(calls: Iterable[Callable[[], Result]], jobs: int = 1) -> lis
 class _Child:
     def __init__(self, call: Callable[[], Any]) -> None:
         self._call, self._is_stopped, self._starting = call, False, threading.Lock()
-        self._process: Any = None
+        self._lifeline: IO[bytes] | None = None
 
     def run(self) -> Any:
         with self._starting:
@@ -68,29 +68,32 @@ class _Child:
                 return None
             request = _request(self._call)
             pipe = subprocess.PIPE
-            self._process = process = subprocess.Popen(
+            process: Any = subprocess.Popen(
                 [sys.executable, "-P", "-u", __file__],
                 stdin=pipe,
                 stdout=pipe,
                 stderr=pipe,
                 env=_environment(),
             )
+            self._lifeline = process.stdin
         last_lines: deque[str] = deque(maxlen=5)
         relay = threading.Thread(
             target=contextvars.copy_context().run, args=(_relay, process.stderr, last_lines)
         )
         relay.start()
         with contextlib.suppress(OSError, ValueError):  # It has died, or has been stopped.
-            self._process.stdin.write(len(request).to_bytes(8) + request)
-            self._process.stdin.flush()
+            process.stdin.write(len(request).to_bytes(8) + request)
+            process.stdin.flush()
         del request
-        with self._process.stdout as replies:
+        with process.stdout as replies:
             reply = replies.read()
         relay.join()
-        if status := process.wait():
+        status = process.wait()
+        self.stop()
+        if status:
             raise ChildProcessError(
-                f"A child process ended with status {status}. If memory ran out, use fewer `jobs` "
-                "or a smaller model. Its last lines were:\n" + "\n".join(last_lines)
+                f"A child process ended with status {status}. If memory ran out, train a smaller "
+                "model, or fewer at once. Its last lines were:\n" + "\n".join(last_lines)
             )
         result, error = pickle.loads(reply)
         if error is not None:
@@ -100,8 +103,8 @@ class _Child:
     def stop(self) -> None:
         with self._starting, contextlib.suppress(OSError):
             self._is_stopped = True
-            if self._process is not None:
-                self._process.stdin.close()
+            if self._lifeline is not None:
+                self._lifeline.close()
 
 
 def _relay(printed: IO[bytes], last_lines: deque[str]) -> None:
@@ -119,12 +122,8 @@ def _environment() -> dict[str, str]:
 
 
 def _request(call: Callable[[], Any]) -> bytes:
-    # A class from a script or notebook is copied, not imported, so its decorator does not run.
-    keras = sys.modules.get("keras")
-    registered = keras.saving.get_custom_objects() if keras else {}
-    copied = {name: x for name, x in registered.items() if x.__module__ == "__main__"}
     try:
-        work = cloudpickle.dumps((call, copied))
+        work = cloudpickle.dumps(call)
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(
             f"The work cannot be sent to a child process: {error}. A function given as `model` "
@@ -148,13 +147,8 @@ def _serve() -> None:
         allocator.tune_process()
     try:
         with quiet_startup(), allocator.collection_paused():  # Unpickling imports the back end.
-            call, copied = pickle.loads(work)
+            call = pickle.loads(work)
         del work
-        for full_name, custom_object in copied.items():
-            import keras
-
-            package, _, name = full_name.rpartition(">")
-            keras.saving.register_keras_serializable(package, name)(custom_object)
         with silenced(quiet):
             reply = cloudpickle.dumps((call(), None))
     except Exception as error:

@@ -175,7 +175,7 @@ def tune(
     if role() != "worker":
         write_json(out / "best.json", chosen)
     result = {
-        "accuracy": round(100 * best.score, 2),
+        "accuracy": round(100 * float(best.score), 2),
         "interval": [round(float(best.metrics.get_last_value(end)), 2) for end in ("low", "high")],
         "settings": {key: chosen[key] for key in tunable.space},
     }
@@ -207,19 +207,22 @@ def _plain(config: dict[str, Any]) -> dict[str, Any]:
 
 def _run_trial(tunable: VQAHyperModel, project: Path, trial: Trial) -> dict[str, float]:
     hp = trial.hyperparameters
-    values = ", ".join(
-        f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in hp.values.items()
-    )
     given = (tunable.data, tunable.settings_for(hp), tunable.model, hp, project, trial.trial_id)
     try:
         metrics, trial.hyperparameters = run_in_child(partial(_train, *given))
     except Exception as error:
-        raise InputError(f"Trial {trial.trial_id} ({values}) failed: {error}") from error
+        raise InputError(f"Trial {trial.trial_id} ({_values(hp)}) failed: {error}") from error
     note(
         f"Trial {trial.trial_id}: {metrics['val_accuracy']:.1%} "
-        f"({metrics['low']:.1f} to {metrics['high']:.1f}) with {values}"
+        f"({metrics['low']:.1f} to {metrics['high']:.1f}) with {_values(trial.hyperparameters)}"
     )
     return metrics
+
+
+def _values(hp: HyperParameters) -> str:
+    return ", ".join(
+        f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in hp.values.items()
+    )
 
 
 def _train(

@@ -1,5 +1,6 @@
 """Commands that train many models."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,14 @@ from keras_vqa.errors import InputError
 from keras_vqa.outputs import check_output
 from keras_vqa.settings import parse_assignments
 from keras_vqa.settings import preset as preset_settings
+
+
+class Search(StrEnum):
+    """As a type, so that a misspelt name is refused before any photo is encoded."""
+
+    random = "random"
+    bayesian = "bayesian"
+    hyperband = "hyperband"
 
 
 def tune(
@@ -30,7 +39,7 @@ def tune(
     seed: o.Seed = None,
     assignments: o.Set = None,
     vary: o.Vary = None,
-    search: Annotated[str, Option(help="random, bayesian or hyperband.")] = "random",
+    search: Annotated[Search, Option(help="How trials are chosen.")] = Search.random,
     trials: Annotated[int, Option(min=1, help="For random and bayesian.")] = 20,
     skip_missing: o.SkipMissing = False,
     overwrite: o.Overwrite = False,
@@ -65,7 +74,7 @@ def tune(
         glove=glove,
         skip_missing=skip_missing,
     )
-    print_json(tuning.tune(ready, settings, out, space, search, trials, overwrite=overwrite))
+    print_json(tuning.tune(ready, settings, out, space, str(search), trials, overwrite=overwrite))
     note(f"Train with these by adding: --settings {out / 'best.json'}")
 
 

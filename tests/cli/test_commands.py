@@ -125,6 +125,7 @@ def test_missing_photos_are_left_out_only_when_asked(photo_run, shapes, tmp_path
         ("tune --set=seed=1 --vary=seed=2,3", "--set seed would do nothing"),
         ("ablate --set=model.rank=3 --vary=epochs=1,2", "`model.rank` would do nothing"),
         ("ablate --set=epochs=3 --vary=epochs=1,2", "--set epochs would do nothing"),
+        ("ablate --study=table1 --set=siamese.output=7", "nowhere is not a folder"),  # It acts.
     ],
 )
 def test_a_search_refuses_an_idle_setting_before_it_reads_photos(

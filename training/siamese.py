@@ -10,7 +10,6 @@ from keras import ops
 from keras_vqa.layers.common import Tensor, serializable
 
 OUTPUT = "output"
-_MASKED_BELOW_PEAK = 100  # A logit so far under the highest is a mask, and stays out of the mean.
 
 
 @serializable
@@ -26,13 +25,13 @@ class SiameseModel(keras.Model):
         siamese_weight: The weight gamma on the model's output, or a dict from layer names to
             weights, for a functional or sequential model. Unless a layer has that name,
             `"output"` means the model's output.
-        center_output: Subtracts the two passes' mean output from both before the tanh. Logits
-            can lie far from 0, where tanh is flat and the term would have no gradient.
+        center_output: Measures each output from the mean of its two passes, before the tanh.
+            Logits can lie far from 0, where tanh is flat and the term would have no gradient.
 
     >>> inputs = keras.Input((4,))
     >>> hidden = keras.layers.Dense(8, name="hidden")(keras.layers.Dropout(0.5)(inputs))
     >>> classifier = keras.Model(inputs, keras.layers.Dense(3)(hidden))
-    >>> model = SiameseModel(classifier, {"output": 10.0, "hidden": 1.0}, center_output=True)
+    >>> model = SiameseModel(classifier, {"output": 2.0, "hidden": 1.0}, center_output=True)
     >>> [metric.name for metric in model.distances]
     ['siamese_output', 'siamese_hidden']
     """
@@ -172,10 +171,8 @@ def _pair_up(
         values = values[:, None]
     pairs = ops.reshape(values, (-1, 2, *ops.shape(values)[1:]))
     if center:
-        both = {"axis": (1, -1), "keepdims": True}
-        counted = pairs > ops.max(pairs, **both) - _MASKED_BELOW_PEAK
-        total = ops.sum(ops.where(counted, pairs, 0), **both)
-        pairs = pairs - ops.stop_gradient(total / ops.sum(ops.cast(counted, "float32"), **both))
+        # Each feature has its own: a model learns to spread its logits far from a shared one.
+        pairs = pairs - ops.stop_gradient(ops.mean(pairs, axis=1, keepdims=True))
     first, second = ops.unstack(ops.tanh(pairs), 2, axis=1)
     if row_weights is None:
         return first, second, None

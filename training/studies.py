@@ -71,7 +71,7 @@ _TAP_SETS = (
     ("output", "fusion", "question"),
     ("output", "fusion", "vision"),
 )
-_GAMMAS = (0, 0.3, 1, 3, 10, 30, 100, 300)
+_GAMMAS = (0, 0.03, 0.1, 0.3, 1, 3, 10, 30)
 _CONV = {"model.vision": "mean", "model.tag_width": 0, "loss": "softmax"}
 
 STUDIES = {

@@ -28,7 +28,10 @@ def _resnet(depth: int, resolution: int, grid: int) -> Changes:
 
 
 def _enhanced(depth: int, paths: int, weights: Changes) -> Changes:
-    """The three techniques, as Table 6 applies them."""
+    """The three techniques, as Table 6 applies them.
+
+    A family's siamese `weights` follow the size of its features; docs/claims.md has their effect.
+    """
     return COHERENT | enhanced_encoder(depth, paths) | weights
 
 
@@ -175,7 +178,7 @@ PRESETS = {
     "bottom-up-relu": Preset("The weight-normalised variant that most people run", _BOTTOM_UP_RELU),
     "bottom-up-relu-enhanced": Preset(
         "With coherent and siamese dropout and a 3x8 encoder",
-        _BOTTOM_UP_RELU | _enhanced(3, 8, siamese("output") | {"siamese.fusion": 300}),
+        _BOTTOM_UP_RELU | _enhanced(3, 8, {"siamese.output": 5, "siamese.fusion": 300}),
     ),
     "mcb": Preset("Multimodal compact bilinear pooling, two glimpses", _MCB),
     "mcb-enhanced": Preset(
@@ -185,7 +188,7 @@ PRESETS = {
     "mutan": Preset("Tucker fusion, two glimpses", _MUTAN),
     "mutan-enhanced": Preset(
         "With coherent and siamese dropout and a 4x4 encoder",
-        _MUTAN | _enhanced(4, 4, siamese("output")),
+        _MUTAN | _enhanced(4, 4, {"siamese.output": 1}),
     ),
     "visual7w-binary": Preset("Multiple choice: the binary-loss baseline", _VISUAL7W | BINARY),
     "visual7w-penultimate": Preset(

@@ -7,7 +7,7 @@ Changes = dict[str, Any]
 COHERENT: Changes = {"dropout.mode": "coherent"}
 
 # The paper prints no gamma. These were chosen on DAQUAR's validation photos (docs/claims.md).
-SIAMESE_WEIGHTS = {"output": 10.0, "fusion": 3.0, "question": 3.0, "vision": 3.0}
+SIAMESE_WEIGHTS = {"output": 2.0, "fusion": 3.0, "question": 3.0, "vision": 3.0}
 
 
 def siamese(*taps: str) -> Changes:

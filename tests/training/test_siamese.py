@@ -96,7 +96,7 @@ def test_a_centred_output_is_pulled_together_wherever_its_logits_lie(offset):
 
     dropped = CoherentDropout(0.5, seed=1)(np.repeat(X, 2, axis=0), training=True)
     pairs = ((np.asarray(dropped) @ w1 + b1) @ w2 + b2).reshape(4, 2, 2)
-    bounded = np.tanh(pairs - pairs.mean(axis=(1, 2), keepdims=True))
+    bounded = np.tanh(pairs - pairs.mean(axis=1, keepdims=True))
     close(found, np.square(bounded[:, 0] - bounded[:, 1]).mean() * 2 / 3)
 
 

@@ -96,14 +96,13 @@ class _GatedFusion(Fusion):
 
     def make_side(self, name: str, input_shape: Shape) -> keras.layers.Layer:
         is_vision = name == "vision"
+        rate = self.vision_branch_dropout if is_vision else self.question_branch_dropout
         return self.child(
             self.side_type,
             name,
             input_shape,
             self.units,
-            branch_dropout=self.vision_branch_dropout
-            if is_vision
-            else self.question_branch_dropout,
+            branch_dropout=rate,
             seed=site_seed(self.seed, is_vision),
             initial_bias=self.vision_bias if is_vision else 0.0,
         )

@@ -64,9 +64,8 @@ def test_no_tensor_of_a_coherent_model_feeds_two_masks(shapes, preset, changes):
     counts = mask_counts(model)
     assert len(counts) >= 3
     assert set(counts) == {1}
-    seeds = [
-        x.seed for x in model._flatten_layers() if isinstance(x, layers.CoherentDropout) and x.rate
-    ]
+    seeds = [int(x.numpy()[0]) for x in model.variables if x.name == "seed_generator_state"]
+    assert len(seeds) >= 3
     assert len(set(seeds)) == len(seeds)
 
 

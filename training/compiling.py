@@ -8,6 +8,8 @@ from keras_vqa.layers.fusions import suits_xla
 from keras_vqa.settings import Settings
 from keras_vqa.training.siamese import SiameseModel
 
+_MANY_ANSWERS = 500
+
 
 def make_loss(settings: Settings) -> keras.losses.Loss:
     return SoftmaxLoss() if settings.loss == "softmax" else SoftScoreLoss()
@@ -43,6 +45,10 @@ def with_siamese_loss(model: keras.Model, settings: Settings) -> keras.Model:
         raise InputError(
             f'`siamese.{tap}` would do nothing: this model has no layer named "{tap}". Set it to 0.'
         )
+    if settings.siamese.center_output and "output" in taps:
+        # Eq. 8's mean pulls harder on each of few logits, by about the root of their number.
+        answers = keras.tree.flatten(model.output)[0].shape[-1] or _MANY_ANSWERS
+        taps["output"] *= min(1, answers / _MANY_ANSWERS) ** 0.5
     return SiameseModel(model, taps, settings.siamese.center_output) if taps else model
 
 

@@ -82,7 +82,7 @@ def call_on_rows(model: keras.Model, rows: dict[str, Tensor]) -> Tensor:
     if "tokens" in packs:
         packs["question_index"] = ops.cast(ops.greater(packs["tokens"], 0), "int32") - 1
         packs["image_index"] = ops.zeros_like(ops.max(packs["tokens"], axis=-1))
-    return ops.squeeze(model(packs), axis=1)
+    return model(packs)[:, 0]  # In a graph, the size of that axis can be unknown.
 
 
 def with_plain_inputs(model: keras.Model) -> keras.Model:

@@ -11,7 +11,7 @@ from keras_vqa.allocator import keep_freed_memory
 from keras_vqa.cli.printing import print_table
 from keras_vqa.features import EncoderId, ImageFeatures
 from keras_vqa.features.source import OneImage
-from keras_vqa.photos.names import ImageIndex
+from keras_vqa.photos.index import ImageIndex
 from keras_vqa.questions import Question, QuestionSet
 from keras_vqa.training import compile_for_training
 

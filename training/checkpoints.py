@@ -41,7 +41,8 @@ def restore_checkpoint(path: Path, trainer: keras.Model, settings: Settings) -> 
             )
         if sum(name.startswith("arr_") for name in saved) != len(variables):
             raise InputError(
-                f"{path} does not fit this model: it was trained at another precision, or with other layers. {_CURE}"
+                f"{path} does not fit this model: it was trained at another precision, or with "
+                f"other layers. {_CURE}"
             )
         for position, variable in enumerate(variables):
             variable.assign(saved[f"arr_{position}"])

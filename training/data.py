@@ -13,7 +13,7 @@ from keras_vqa.features import skip_missing as without_missing
 from keras_vqa.files import PathLike
 from keras_vqa.preprocessing import TrainingRecord
 from keras_vqa.preprocessing.preprocessor import backbone_of, feature_source
-from keras_vqa.questions import QuestionSet, hold_out
+from keras_vqa.questions import QuestionSet, hold_out, with_distinct_images
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.questions.splits import default_split, training_splits
 from keras_vqa.scoring import SCORERS
@@ -82,6 +82,8 @@ def prepare(
         train, held = training_splits(everything, split)
         if validation is not None:
             held = default_split(as_questions(validation), "val")
+        if held and images is None and features is None:
+            train, held = with_distinct_images([train, held])
         extra = [question for question in train if question.is_extra]
         train = train.holding(question for question in train if not question.is_extra)
         if not train:

@@ -65,7 +65,7 @@ def changed_keys(base: Settings, changes: Mapping[str, Any]) -> set[str]:
     A value for every key, as `tune` writes them, is a preset of its own and changes none.
     """
     before, after = base.flat(), base.override(changes).flat()
-    if changes.keys() >= before.keys():
+    if 2 * len(changes) > len(before):  # A file from an earlier version lacks the newer keys.
         return set()
     return {key for key in changes if before[key] != after[key]}
 
@@ -86,5 +86,5 @@ def refuse_unread(
         names = ", ".join(f"`{key}`" for key in sorted(unread))
         raise InputError(
             f"{names} would do nothing: with the other settings as they are, this model does not "
-            f"read {'it' if len(unread) == 1 else 'them'}. docs/settings.md says what each one acts on."
+            f"read {'it' if len(unread) == 1 else 'them'}. See docs/settings.md."
         )

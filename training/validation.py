@@ -50,14 +50,9 @@ class Validation(keras.callbacks.Callback):
         self.answers: list[str] = []
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
-        trainer, candidate = self.model, self._candidate
+        self._take_weights()
         with self._devices.local():
-            for kept, trained in zip(candidate.variables, trainer.variables, strict=True):
-                kept.assign(trained.numpy())
-            trainer.optimizer.finalize_variable_values(candidate.trainable_variables)
-            weights = candidate.get_weights()
-            if getattr(trainer.optimizer, "inner_optimizer", trainer.optimizer).use_ema:
-                candidate.set_weights(weights)  # On JAX they were the optimiser's own arrays.
+            weights = self._candidate.get_weights()
             if not math.isfinite(logs["loss"]) or not all(np.isfinite(w).all() for w in weights):
                 kept = "The best model before it is kept. " if epoch else ""
                 raise InputError(
@@ -68,6 +63,20 @@ class Validation(keras.callbacks.Callback):
                 logs |= self.score()
                 if self._batches.settings.siamese.log_distance:
                     logs["val_output_distance"] = self._output_distance(self._batches)
+
+    def _take_weights(self) -> None:
+        trainer = self.model
+        optimizer = getattr(trainer.optimizer, "inner_optimizer", trainer.optimizer)
+        # The optimiser gives its averages only to the variables that it trains.
+        averaged = trainer.trainable_variables if optimizer.use_ema else []
+        live = [variable.numpy() for variable in averaged]
+        if averaged:
+            optimizer.finalize_variable_values(averaged)
+        with self._devices.local():
+            for kept, trained in zip(self._candidate.variables, trainer.variables, strict=True):
+                kept.assign(trained.numpy())
+        for variable, value in zip(averaged, live, strict=True):
+            variable.assign(value)
 
     def score(self) -> dict[str, float]:
         """The candidate's `val_accuracy`, from 0 to 1, and its `val_loss`."""

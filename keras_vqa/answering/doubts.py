@@ -31,7 +31,8 @@ def doubts(
     if vocabulary.answers:
         if strange := [c for c in question.choices if vocabulary.answer_id(c) is None]:
             found.append(
-                f"The model cannot pick these choices, which were never an answer in training: {_quoted(strange)}."
+                f"The model cannot pick these choices, which were never an answer in training: "
+                f"{_quoted(strange)}."
             )
     elif strange := [c for c in question.choices if unknown(vocabulary.split(c))]:
         found.append(

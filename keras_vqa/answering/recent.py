@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cachetools
 from PIL import Image
@@ -49,10 +49,10 @@ class RecentPhotos:
         return self._held.get(photo_id)
 
 
-def _digest(photo: Photo) -> str:
+def _digest(photo: Any) -> str:
     if not isinstance(photo, str | os.PathLike):
         photo.seek(0)
-        return hashlib.file_digest(photo, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(photo, "sha256").hexdigest()
     if not Path(photo).is_file():
         raise InputError(f"The photo {photo} does not exist.")
     with Path(photo).open("rb") as file:

@@ -164,7 +164,7 @@ class Batches:
 
     def _images(self, layout: Layout) -> Inputs:
         slots, sizes = layout.images.shape, {"regions": self._regions, "width": self.features.width}
-        full = replace(self.signature, sizes=sizes)
+        full: Any = replace(self.signature, sizes=sizes)
         arrays = {
             name: np.zeros((*slots, *full.row_shape(name)), dtype)
             for name, dtype in _IMAGE_DTYPES.items()

@@ -46,7 +46,7 @@ class EncodedQuestions:
             if bare := [question for question in questions if not question.choices]:
                 raise InputError(
                     f"This model picks among choices, and {len(bare):,} question(s) have none, "
-                    f"such as {bare[0].text!r}. Add a choices column, or give `choices` when you ask."
+                    f"such as {bare[0].text!r}. Add a choices column, or ask with `choices`."
                 )
             rows: dict[str, int] = {}
             self.choices = Ragged(

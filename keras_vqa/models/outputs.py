@@ -60,7 +60,7 @@ def log_confidences(
     """The logarithm of the confidence in each answer, which keeps confident ones from tying.
 
     Args:
-        choices: The model's input of that name, if any. A question's choices share a confidence of 1.
+        choices: The model's input of that name, if any. The choices share a confidence of 1.
     """
     scores = logits / temperature
     if loss == "sigmoid":

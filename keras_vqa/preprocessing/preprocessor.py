@@ -25,6 +25,7 @@ from keras_vqa.models.outputs import implied_loss
 from keras_vqa.preprocessing.feeding import as_expected
 from keras_vqa.preprocessing.record import TrainingRecord
 from keras_vqa.questions import QuestionSet
+from keras_vqa.questions.images import has_embedded_photos
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.questions.splits import default_split, select_split, training_splits
 from keras_vqa.settings import OWN_MODEL, Settings
@@ -204,7 +205,7 @@ class Preprocessor:
         if (encoded := batches.encoded).num_cut and "tokens" in signature:
             note(
                 f"{encoded.num_cut:,} question(s) of {questions.source} are longer than the "
-                f"{encoded.word_limit} words that the model reads (`words.limit`), and are cut there."
+                f"{encoded.word_limit} words that the model reads (`words.limit`), and are cut."
             )
         return batches
 
@@ -248,7 +249,7 @@ def feature_source(
     sets: list[QuestionSet], images: Images, features: Features, backbone: EncoderId
 ) -> FeatureSource:
     """The features of every image of `sets`. Without a source, they must bring their own photos."""
-    if images is None and features is None:
+    if features is None and (images is None or all(map(has_embedded_photos, sets))):
         images = {name: file for each in sets for name, file in each.photos.items()} or None
     return open_features(
         [name for each in sets for name in each.images], images, features, backbone

@@ -32,10 +32,8 @@ def loading_obstacle(config: dict[str, Any]) -> str | None:
                 "The model holds a Lambda, and a run never brings code with it. Use `keras.ops` "
                 "directly, or a layer class."
             )
-        name = entry["config"] if kind == "function" else entry.get("registered_name")
-        is_own = isinstance(name, str) and (
-            ">" in name or module.split(".")[0] not in _KERAS_PACKAGES
-        )
+        name = str(entry["config"] if kind == "function" else entry.get("registered_name") or "")
+        is_own = name and (">" in name or module.split(".")[0] not in _KERAS_PACKAGES)
         if is_own and name != "Functional" and keras.saving.get_registered_object(name) is None:
             where = (
                 "the code that defines it" if module in ("__main__", "builtins") else f"`{module}`"

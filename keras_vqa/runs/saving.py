@@ -40,7 +40,8 @@ def save(
     kept = with_named_outputs(model, len(preprocessor.vocabulary.answers))
     if (width := Signature.of(kept).sizes.get("width")) not in (None, preprocessor.feature_width):
         raise InputError(
-            f"The model reads features {width} wide, and the preprocessor gives {preprocessor.feature_width}."
+            f"The model reads features {width} wide, and the preprocessor "
+            f"gives {preprocessor.feature_width}."
         )
     with locked(folder.path, f"Another process is writing {path}."):
         if (earlier := folder.earlier_run()) and earlier.data is not None:

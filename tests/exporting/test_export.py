@@ -118,7 +118,7 @@ def test_an_export_answers_as_the_run_does_without_this_package(
 ):
     (tmp_path / "served").mkdir()
     (tmp_path / "served" / "saved_model.pb").write_text("An earlier export")
-    out = keras_vqa.export(photo_run, tmp_path / "served")
+    out = keras_vqa.export(photo_run, tmp_path / "served", overwrite=True)
     paths = [shapes / "photos" / f"photo{n}.png" for n in (1, 6, 1)]
     answers, scores = json.loads(python("-c", CLIENT, out, *paths).stdout)
     expected = [photo_run.ask(path, "What colour is the square?") for path in paths]

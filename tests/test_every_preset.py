@@ -20,7 +20,8 @@ PRECISION = {
 }
 
 
-@pytest.mark.parametrize("preset", [name for name in PRESETS if name != "default"])
+# The `photo_run` fixture trains the two that are left out.
+@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in ("default", "small")])
 def test_preset_learns_and_exports(shapes, tmp_path, monkeypatch, preset):
     # Compiling takes most of the time, so one preset of each family does it.
     monkeypatch.setattr(Devices, "jit_compile", preset in COMPILED)

@@ -5,6 +5,7 @@ import doctest
 import json
 import re
 import runpy
+import shutil
 import sys
 
 import keras
@@ -12,7 +13,7 @@ import pytest
 
 import keras_vqa
 from keras_vqa.settings import PRESETS
-from tests.support import QUICK, ROOT
+from tests.support import QUICK, ROOT, python
 
 pytestmark = pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="run once")
 
@@ -107,3 +108,18 @@ def test_a_public_name_is_listed_and_documented_and_its_example_runs(name):
     scope = vars(sys.modules[public.__module__]) | {"keras_vqa": keras_vqa}
     for test in doctest.DocTestFinder().find(public, globs=scope):
         assert doctest.DocTestRunner().run(test).failed == 0
+
+
+def test_a_clone_without_symbolic_links_imports_every_folder(tmp_path):
+    for folder in ("keras_vqa", "layers", "training"):
+        shutil.copytree(
+            ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("layers", "training")
+        )
+    for link in ("layers", "training"):  # What git writes on Windows.
+        (tmp_path / "keras_vqa" / link).write_text(f"../{link}")
+    finding = (
+        "from importlib.util import find_spec\n"
+        "print(find_spec('keras_vqa.layers').origin, find_spec('keras_vqa.training').origin)"
+    )
+    found = python("-c", finding, cwd=tmp_path, environment={"PYTHONPATH": ""}).stdout.split()
+    assert found == [str(tmp_path / name / "__init__.py") for name in ("layers", "training")]

@@ -1,14 +1,11 @@
 import shutil
 
-import numpy as np
 import pytest
 from PIL import Image
 
 import keras_vqa
 from keras_vqa import InputError
 from keras_vqa.answering import Run
-from keras_vqa.features.source import grid_boxes
-from keras_vqa.pictures import overlays
 from keras_vqa.questions import Question, QuestionSet
 from keras_vqa.runs.folder import RunFolder
 from keras_vqa.training import prepare
@@ -126,19 +123,3 @@ def test_an_ensemble_aligns_its_vocabularies(shapes, tmp_path):
     together = dict(keras_vqa.predict_together(runs, questions, features=store)[0])
     expected = {"x": (first["x"] + second["X"]) / 2, "y": first["y"] / 2, "z": second["z"] / 2}
     assert together == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("size", [(400, 100), (90, 300)])
-@pytest.mark.parametrize("shrink", [0, 0.02])  # A grid, and a detector's boxes.
-def test_attention_is_drawn_over_the_bright_region_at_any_aspect_ratio(size, shrink):
-    from keras_vqa.photos import photo_pixels
-
-    width, height = size
-    photo = Image.new("RGB", size)
-    photo.paste("white", (width * 3 // 4, height // 4, width, height // 2))
-    attention = photo_pixels(photo, 64).reshape(4, 16, 4, 16, 3).mean(axis=(1, 3, 4)).reshape(16, 1)
-    boxes = grid_boxes(4, 4) + shrink * np.array([1, 1, -1, -1])
-    (drawn,) = overlays(Image.new("RGB", size, "grey"), boxes, attention)
-    light = np.asarray(drawn.convert("L"), float)
-    rows, columns = np.nonzero(light > (light.max() + light.min()) / 2)
-    assert (columns.mean() / width, rows.mean() / height) == pytest.approx((7 / 8, 3 / 8), abs=0.03)

@@ -5,6 +5,7 @@ from PIL import Image
 from keras_vqa import InputError
 from keras_vqa.features.source import grid_boxes
 from keras_vqa.outputs import check_output
+from keras_vqa.photos import photo_pixels
 from keras_vqa.pictures import attention_maps, draw_answer, save_figure
 
 PHOTO = Image.new("RGB", (90, 90), "grey")
@@ -63,3 +64,17 @@ def test_a_saved_picture_may_be_replaced_and_another_programs_may_not(tmp_path, 
     figure.savefig(tmp_path / name, dpi=20)
     with pytest.raises(InputError, match="overwrite=True"):
         check_output(tmp_path / name, "picture")
+
+
+@pytest.mark.parametrize("size", [(400, 100), (90, 300)])
+@pytest.mark.parametrize("shrink", [0, 0.02])  # A grid, and a detector's boxes.
+def test_attention_is_drawn_over_the_bright_region_at_any_aspect_ratio(size, shrink):
+    width, height = size
+    photo = Image.new("RGB", size)
+    photo.paste("white", (width * 3 // 4, height // 4, width, height // 2))
+    attention = photo_pixels(photo, 64).reshape(4, 16, 4, 16, 3).mean(axis=(1, 3, 4)).reshape(16, 1)
+    boxes = grid_boxes(4, 4) + shrink * np.array([1, 1, -1, -1])
+    ((drawn, _),) = attention_maps(Image.new("RGB", size, "grey"), boxes, attention)
+    light = np.asarray(drawn.convert("L"), float)
+    rows, columns = np.nonzero(light > (light.max() + light.min()) / 2)
+    assert (columns.mean() / width, rows.mean() / height) == pytest.approx((7 / 8, 3 / 8), abs=0.03)

@@ -85,7 +85,8 @@ def train(
     ]
     folder = RunFolder(check_output(out, "run", inputs=read, overwrite=overwrite))
     earlier, changes = folder.earlier_run(), settings or {}
-    source = Run(init_from) if init_from and not earlier else None
+    is_under_way = earlier is not None and folder.checkpoint.exists()
+    source = Run(init_from) if init_from and not is_under_way else None
     before = earlier.preprocessor if earlier else source.preprocessor if source else None
 
     base = starting_settings(preset, model)

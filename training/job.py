@@ -195,7 +195,12 @@ def _fit_preprocessor(data: TrainingData, settings: Settings, source: Run | None
     fitted = Preprocessor.fit(
         data.train, data.features, settings, vocabulary.after(earlier.vocabulary)
     )
-    record = (earlier.record or TrainingRecord()).adding(data.train, data.validation, data.features)
+    record = earlier.record and earlier.record.adding(data.train, data.validation, data.features)
+    if record is None and data.validation:
+        note(
+            f"{source.folder.path} does not record what it was trained on. If that included some "
+            "of the validation photos, the validation score will be too high."
+        )
     return replace(fitted, sizes=earlier.sizes or fitted.sizes, record=record)
 
 

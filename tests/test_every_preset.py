@@ -11,6 +11,16 @@ from keras_vqa.training.devices import Devices
 from tests.support import table_for, tiny
 
 COMPILED = ("bottom-up", "bottom-up-relu", "mcb", "mutan", "visual7w-conv-att-pos")
+# The `photo_run` fixture trains the first two. The others join parts that are trained here, and
+# tests/models checks their gradients and their files.
+COVERED = (
+    "default",
+    "small",
+    "bottom-up-relu-enhanced",
+    "mutan-enhanced",
+    "visual7w-conv-pos",
+    "visual7w-penultimate",
+)
 # Some also train in mixed precision, which must leave a float32 model behind.
 PRECISION = {
     "bottom-up": "mixed_float16",
@@ -20,8 +30,7 @@ PRECISION = {
 }
 
 
-# The `photo_run` fixture trains the two that are left out.
-@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in ("default", "small")])
+@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in COVERED])
 def test_preset_learns_and_exports(shapes, tmp_path, monkeypatch, preset):
     # Compiling takes most of the time, so one preset of each family does it.
     monkeypatch.setattr(Devices, "jit_compile", preset in COMPILED)

@@ -38,8 +38,9 @@ def test_a_run_goes_on_as_it_would_have(shapes, tmp_path, name, preset):
     assert json.loads((out / "run.json").read_text())["format_version"] == 2
     assert dict(ask(out, name).answers) == pytest.approx(RECORDED[name]["answers"], abs=1e-4)
     run = keras_vqa.train(shapes / "questions.csv", settings=structure | {"epochs": 5}, **given)
+    # Not exactly: Adam then squared each use of a word's gradient apart, and now squares their sum.
     assert run.folder.read_history()[4]["loss"] == pytest.approx(
-        RECORDED[name]["loss_of_epoch_5"], rel=1e-3
+        RECORDED[name]["loss_of_epoch_5"], rel=0.02
     )
 
 

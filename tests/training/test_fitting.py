@@ -224,7 +224,7 @@ def test_a_users_model_resumes_under_stock_callbacks_and_can_be_silent(shapes, t
             "epochs": epochs,
             "optimizer.decay": 0.1,
             "optimizer.decay_epochs": 3,
-            "siamese.fusion": 1,
+            "siamese.output": 1,
         }
         return train_own(
             shapes, tmp_path / name, settings=settings, callbacks=[lower, *more], verbose=0
@@ -236,7 +236,7 @@ def test_a_users_model_resumes_under_stock_callbacks_and_can_be_silent(shapes, t
     history = run("a", 9, stop).folder.read_history()
     assert [row["learning_rate"] for row in history] == pytest.approx([0.03, 0.03, 0.015, 0.00075])
     assert history[0]["val_loss"] > history[-1]["val_loss"] > 0
-    assert history[0]["siamese_fusion"] > 0
+    assert history[0]["siamese_output"] > 0
     assert run("a", 5).folder.read_history()[-1]["learning_rate"] == pytest.approx(0.000375)
     said = capsys.readouterr()
     assert not re.search("Epoch|Training|Vocabulary|Device|finished", said.out + said.err)

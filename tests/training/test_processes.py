@@ -50,6 +50,7 @@ def test_a_failure_comes_back_and_stops_the_others():
 
 # No main guard. The module is loaded by its path, since its package would import Keras.
 SCRIPT = """
+import signal
 import runpy, sys, time
 import filelock
 from keras_vqa import allocator
@@ -61,6 +62,7 @@ def work():
         print("Tuned" if allocator.is_tuned() else "Untuned")
         time.sleep(100)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 folder = sys.argv[1]
 allocator.tune_process()
 try:

@@ -60,7 +60,7 @@ class Job:
         given = resumed or _fit_preprocessor(data, settings, init_from)
         given = replace(given, settings=settings)
 
-        with seeded(settings.seed), precision("float32"):
+        with _seeded(settings.seed), precision("float32"):
             self.candidate, built = _build(model, given)
         self.preprocessor = given.suited_to(built) if model else given
         self.settings, self.vocabulary = self.preprocessor.settings, self.preprocessor.vocabulary
@@ -76,7 +76,7 @@ class Job:
             self._initialize(init_from, is_own=model is not None)
 
         weights = self.candidate.get_weights()
-        with seeded(settings.seed), self.devices.building(), precision(precision_policy(settings)):
+        with _seeded(settings.seed), self.devices.building(), precision(precision_policy(settings)):
             named, built = _build(model, given)
             named.set_weights(weights)
             self.trainer = self._compiled(named, built)
@@ -172,7 +172,7 @@ def _build(model: Build | None, preprocessor: Preprocessor) -> tuple[keras.Model
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
+def _seeded(seed: int) -> Iterator[None]:
     """Keras seeds each initializer and dropout layer from Python's generator, which is put back."""
     before = random.getstate()
     random.seed(seed)

@@ -13,7 +13,7 @@ from keras_vqa.settings.tree import ALIASES, watched
 from keras_vqa.text import Vocabulary
 from keras_vqa.training.compiling import with_siamese_loss
 from keras_vqa.training.data import TrainingData
-from keras_vqa.training.job import Build, seeded
+from keras_vqa.training.job import Build
 
 # Only a model reads these. Training reads all the others.
 _MODEL_KEYS = ("model.", "encoder.", "dropout.", "words.width", "words.per_path")
@@ -31,16 +31,15 @@ def unread_settings(
         data: Needed for a user's `model`, and to tell what GloVe's vectors settle.
     """
     read = {"model.family"}
-    with seeded(settings.seed):
-        if model is None:
-            built = build_family(
-                watched(settings, read), Vocabulary("ab", "ab", "exact"), feature_width=2
-            )
-        else:
-            assert data is not None
-            settings = data.with_word_vectors(settings).override({"model.family": OWN_MODEL})
-            preprocessor = Preprocessor.fit(data.train, data.features, settings)
-            built = model(replace(preprocessor, settings=watched(settings, read)))
+    if model is None:
+        built = build_family(
+            watched(settings, read), Vocabulary("ab", "ab", "exact"), feature_width=2
+        )
+    else:
+        assert data is not None
+        settings = data.with_word_vectors(settings).override({"model.family": OWN_MODEL})
+        preprocessor = Preprocessor.fit(data.train, data.features, settings)
+        built = model(replace(preprocessor, settings=watched(settings, read)))
     signature = Signature.of(built)
     with_siamese_loss(built, settings)
     read |= {

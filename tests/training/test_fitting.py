@@ -230,8 +230,6 @@ def test_a_users_model_resumes_under_stock_callbacks_and_can_be_silent(shapes, t
             shapes, tmp_path / name, settings=settings, callbacks=[lower, *more], verbose=0
         )
 
-    random.seed(5)
-    state = random.getstate()
     stop = keras.callbacks.EarlyStopping("val_accuracy", min_delta=1, patience=3)
     history = run("a", 9, stop).folder.read_history()
     assert [row["learning_rate"] for row in history] == pytest.approx([0.03, 0.03, 0.015, 0.00075])
@@ -240,7 +238,12 @@ def test_a_users_model_resumes_under_stock_callbacks_and_can_be_silent(shapes, t
     assert run("a", 5).folder.read_history()[-1]["learning_rate"] == pytest.approx(0.000375)
     said = capsys.readouterr()
     assert not re.search("Epoch|Training|Vocabulary|Device|finished", said.out + said.err)
-    assert random.getstate() == state
+    draws = set()
+    for seed in (1, 2):  # The caller's generators are not seeded anew.
+        keras.utils.set_random_seed(seed)
+        run("a", 5)
+        draws |= {random.random(), np.random.random()}
+    assert len(draws) == 4
     with pytest.raises(InputError, match="model=build"):
         keras_vqa.train(
             shapes / "questions.csv", features=shapes / "features.h5", out=tmp_path / "a"

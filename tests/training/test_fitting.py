@@ -425,3 +425,24 @@ def test_training_and_resuming_on_jax_without_tensorflow(shapes, tmp_path):
     assert keras_vqa.load(moved).evaluate(arguments[0], features=arguments[1])["accuracy"] == float(
         result.stdout
     )
+
+
+def test_questions_that_bring_their_photos_need_no_folder(shapes, encoder_folder, tmp_path):
+    import pyarrow.parquet
+
+    rows = [
+        {
+            "image": {"bytes": (shapes / "photos" / q.image).read_bytes()},
+            "question": q.text,
+            "answer": q.answers[0],
+        }
+        for q in keras_vqa.read_questions(shapes / "questions.csv")
+    ]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), table := tmp_path / "q.parquet")
+    backbone = {"backbone.name": str(encoder_folder), "backbone.resolution": 32}
+    run = train_own(shapes, tmp_path / "run", table, features=None, settings=backbone)
+    scores = run.evaluate(table)
+    assert scores["trained_on"] == {"questions": 87, "photos": 29}
+    assert run.evaluate(table, images=shapes / "photos") == scores
+    named = run.evaluate(shapes / "questions.csv", images=shapes / "photos")
+    assert (named["accuracy"], named["trained_on"]) == (scores["accuracy"], scores["trained_on"])

@@ -75,7 +75,7 @@ def photo_run(once, shapes, encoder_folder):
             "epochs": 30,
             "model.scaling": "standard",
         }
-        changes = support.tiny("default") | changes | {"validation_share": 0.2}
+        changes = support.tiny("small") | changes | {"validation_share": 0.2}
         keras_vqa.train(
             shapes / "questions.csv", images=shapes / "photos", out=folder, settings=changes
         )

@@ -93,7 +93,7 @@ def tiny(preset):
 
 
 # A bag of words compiles in a fraction of the time.
-QUICK = tiny("default") | {
+QUICK = tiny("small") | {
     "encoder.depth": 0,
     "encoder.paths": 1,
     "siamese.output": 0,
@@ -120,7 +120,7 @@ def table_for(shapes, settings):
     return shapes / ("choices.csv" if settings.scores_choices else "questions.csv")
 
 
-def tiny_model(shapes, preset="default", changes=None, training=True):
+def tiny_model(shapes, preset="small", changes=None, training=True):
     """An untrained model and its batches."""
     import keras
 

@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from keras_vqa.allocator import tune_process
-from keras_vqa.cli import answering, features, searching, training
+from keras_vqa.cli import answering, exporting, features, searching, training
 from keras_vqa.cli.flags import flag_wording
 from keras_vqa.cli.interrupts import stop_on_ctrl_c
 from keras_vqa.console import note, reword_notes
@@ -37,7 +37,7 @@ for command in (
     searching.tune,
     searching.ablate,
     answering.report,
-    answering.export,
+    exporting.export,
     answering.serve,
     training.presets,
 ):

@@ -11,8 +11,6 @@ from keras_vqa.cli.printing import print_json, print_scores
 from keras_vqa.console import note
 from keras_vqa.outputs import check_output
 
-Top = Annotated[int, Option(min=1, metavar="K", help="Answers for each question.")]
-
 
 def evaluate(
     run: o.RunPath,
@@ -53,7 +51,7 @@ def predict(
     others: Annotated[
         list[Path] | None, Option("--with", metavar="RUN", help="Average with it.")
     ] = None,
-    top: Top = 3,
+    top: o.Top = 3,
     skip_missing: o.SkipMissing = False,
     overwrite: o.Overwrite = False,
     import_module: o.Imports = None,
@@ -97,7 +95,7 @@ def ask(
     choice: Annotated[list[str] | None, Option(metavar="TEXT", help="A candidate answer.")] = None,
     features: o.Features = None,
     picture: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the attention.")] = None,
-    top: Top = 5,
+    top: o.Top = 5,
     as_json: o.Json = False,
     overwrite: o.Overwrite = False,
     import_module: o.Imports = None,
@@ -149,19 +147,6 @@ def report(
         overwrite=overwrite,
     )
     print(out)
-
-
-def export(
-    run: o.RunPath,
-    out: Annotated[Path, Option(metavar="DIR", help="The SavedModel to write.")],
-    top: Top = 5,
-    overwrite: o.Overwrite = False,
-    import_module: o.Imports = None,
-) -> None:
-    """Write a SavedModel that needs TensorFlow alone."""
-    check_output(out, "export", overwrite=overwrite)
-    o.start_keras(import_module)
-    print(keras_vqa.export(run, out, top, overwrite=overwrite))
 
 
 def serve(

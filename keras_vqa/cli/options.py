@@ -39,6 +39,7 @@ Columns = Annotated[
 ]
 Images = Annotated[list[Path] | None, _files("--images", "DIR", "A folder of photos.")]
 Features = Annotated[list[Path] | None, _files("--features", "FILE.h5", "A feature store.")]
+Top = Annotated[int, Option(min=1, metavar="K", help="Answers for each question.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Imports = Annotated[
     list[str] | None, _files("--import", "MODULE", "Defines the layers of a model of your own.")

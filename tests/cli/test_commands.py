@@ -60,7 +60,7 @@ def test_from_photos_to_a_scored_submission(shapes, encoder_folder, tmp_path):
         "--resolution",
         64,
     )
-    (tmp_path / "s.json").write_text(json.dumps(tiny("default") | {"model.scaling": "standard"}))
+    (tmp_path / "s.json").write_text(json.dumps(tiny("small") | {"model.scaling": "standard"}))
     command(
         "train",
         table,

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import python, tiny
 
-SETTINGS = tiny("default") | {
+SETTINGS = tiny("small") | {
     "encoder.depth": 1,
     "batch_size": 32,
     "siamese.output": 1,

@@ -112,8 +112,13 @@ class Run:
         if "word_attention" in outputs:
             weights = outputs["word_attention"].ravel().tolist()
             words = list(zip(self.vocabulary.split(question)[:limit], weights, strict=False))
-        warnings = doubts(asked, answers[0].score, self.vocabulary, limit)
+        warnings = self.doubts(asked, answers[0].score)
         return Answer(question, answers, warnings, drawn_on, seen.boxes, regions, words)
+
+    def doubts(self, question: Question, confidence: float) -> list[str]:
+        """A sentence for each reason not to trust an answer of this confidence."""
+        limit = self.signature.word_limit(self.settings.words.limit)
+        return doubts(question, confidence, self.vocabulary, limit)
 
     def encode(self, photo: Photo) -> ImageFeatures:
         """A photo's features. Those of the last few files are remembered."""

@@ -53,12 +53,14 @@ def open_photo(photo: Photo, decoding: int = DECODING) -> Image.Image:
         raise InputError(f"{name} cannot be read: {reason}") from None
 
 
-def photo_pixels(photo: Photo, resolution: int, decoding: int = DECODING) -> np.ndarray:
+def photo_pixels(
+    photo: Photo, resolution: int, decoding: int = DECODING, resampling: str = "bilinear"
+) -> np.ndarray:
     """The whole photo, stretched to a square, as `(resolution, resolution, 3)` bytes."""
     image = open_photo(photo, decoding)
     # Width first, as in an export. Pillow rounds after each axis, in an order of its choosing.
     for size in ((resolution, image.height), (resolution, resolution)):
-        image = image.resize(size, Image.Resampling.BILINEAR)
+        image = image.resize(size, Image.Resampling[resampling.upper()])
     return np.asarray(image)
 
 

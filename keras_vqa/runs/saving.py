@@ -11,6 +11,7 @@ from keras_vqa.inputs import Signature
 from keras_vqa.models.outputs import with_named_outputs
 from keras_vqa.outputs import check_output
 from keras_vqa.preprocessing import Preprocessor
+from keras_vqa.runs.card import write_card
 from keras_vqa.runs.folder import History, RunDescription, RunFolder, history_row
 from keras_vqa.runs.model_file import loading_obstacle
 
@@ -21,7 +22,7 @@ def save(
     """Write a model and its preprocessor as a run folder, which every command takes.
 
     An earlier `save` in the folder is replaced; a run that `train` made never is. The folder
-    gets the history of the model's last `fit`.
+    gets the history of the model's last `fit`, and a model card.
 
     Args:
         model: Made from `preprocessor.inputs`, or a `SiameseModel` of such a one. It returns
@@ -48,10 +49,11 @@ def save(
             raise InputError(f"{path} holds a run that `train` made. Choose another folder.")
         # Written first, so that an earlier model outlasts a failure here.
         folder.write_model(kept)
-        folder.write_description(RunDescription(preprocessor, data=None))
+        folder.write_description(description := RunDescription(preprocessor, data=None))
         folder.clear(keep_model=True)
         if history := _history(model):
             folder.write_history(history)
+        write_card(folder, description)
     if obstacle := loading_obstacle(keras.saving.serialize_keras_object(kept)):
         note(f"{path} is saved, but will not load as it is. {obstacle}")
     return folder.path

@@ -9,6 +9,7 @@ import keras_vqa
 from keras_vqa.cli import options as o
 from keras_vqa.cli.printing import print_json, print_scores
 from keras_vqa.console import note
+from keras_vqa.errors import InputError
 from keras_vqa.outputs import check_output
 
 
@@ -41,8 +42,12 @@ def evaluate(
 
 def predict(
     run: o.RunPath,
-    data: o.Data,
     out: Annotated[Path, Option(metavar="RESULTS", help="A .json submission or a .csv table.")],
+    data: o.OptionalData = None,
+    question: Annotated[
+        list[str] | None,
+        Option(metavar="TEXT", help="Ask it of every photo, for a table to correct and train on."),
+    ] = None,
     annotations: o.Annotations = None,
     split: o.Split = None,
     column: o.Columns = None,
@@ -56,15 +61,29 @@ def predict(
     overwrite: o.Overwrite = False,
     import_module: o.Imports = None,
 ) -> None:
-    """Answer every question of a file."""
+    """Answer every question of a file, or the same questions about every photo."""
+    from keras_vqa import drafts
     from keras_vqa.scoring.results import check_results_path
 
-    questions = o.to_answer(
-        o.read(data, annotations, split, column), images, features, skip_missing
-    )
-    check_results_path(
-        out, questions, inputs=[*(images or ()), *(features or ())], overwrite=overwrite
-    )
+    if bool(data) == bool(question):
+        raise InputError(
+            "Give either files of questions, or --question once for each question, in quotes."
+            + (f" Received both, with {data[0]} as a file." if data else "")
+        )
+    inputs = [*(images or ()), *(features or ())]
+    if question:
+        if annotations or split or column or skip_missing:
+            raise InputError(
+                "--annotations, --split, --column and --skip-missing are for files of questions. "
+                "Leave them out with --question."
+            )
+        drafts.check_draft_path(out, inputs, overwrite)
+        questions = drafts.about_every_photo(question, images, features)
+    else:
+        questions = o.to_answer(
+            o.read(data, annotations, split, column), images, features, skip_missing
+        )
+        check_results_path(out, questions, inputs, overwrite)
     o.start_keras(import_module)
     o.warn_of_unused_gpu()
     runs = [keras_vqa.load(path) for path in (run, *(others or ()))]
@@ -72,7 +91,10 @@ def predict(
     rankings = keras_vqa.predict_together(
         runs, questions, images=images, features=features, top=top
     )
-    keras_vqa.write_results(out, questions, rankings, overwrite=overwrite)
+    if question:
+        drafts.write_draft(out, questions, rankings, runs)
+    else:
+        keras_vqa.write_results(out, questions, rankings, overwrite=overwrite, runs=runs)
     print(f"{out}: {len(rankings):,} answers")
 
 
@@ -125,14 +147,16 @@ def report(
     features: o.Features = None,
     other: Annotated[Path | None, Option("--with", metavar="RUN", help="Compare with it.")] = None,
     out: Annotated[
-        Path | None, Option(metavar="FILE.html", help="[default: RUN/report.html]")
+        Path | None,
+        Option(metavar="FILE.html", help="[default: report.html, in RUN if that is a folder]"),
     ] = None,
     skip_missing: o.SkipMissing = False,
     overwrite: o.Overwrite = False,
     import_module: o.Imports = None,
 ) -> None:
     """Write a page of error analysis."""
-    questions, out = o.read(data, annotations, split, column), out or run / "report.html"
+    questions = o.read(data, annotations, split, column)
+    out = out or (run if run.is_dir() else Path()) / "report.html"  # Never in the Hub's cache.
     check_output(out, "report", inputs=[questions.files, images, features], overwrite=overwrite)
     o.start_keras(import_module)
     o.warn_of_unused_gpu()

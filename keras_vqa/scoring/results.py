@@ -4,9 +4,9 @@ import csv
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from keras_vqa.errors import InputError, listing
 from keras_vqa.files import PathLike, replacing, write_json
@@ -26,6 +26,15 @@ class Candidate(NamedTuple):
 
 
 Ranking = list[Candidate]  # Best first.
+
+TRUST_COLUMNS = ("sure", "warnings")
+
+
+class Doubting(Protocol):
+    """A run, as far as a table of its answers needs one."""
+
+    def doubts(self, question: Question, confidence: float) -> list[str]: ...
+
 
 FORMATS: dict[str, Callable[[Question, str], dict[str, Any]]] = {
     "vqa": lambda question, answer: {"question_id": question.id, "answer": answer},
@@ -48,13 +57,19 @@ def check_results_path(
 
 
 def write_results(
-    path: PathLike, questions: QuestionSet, rankings: Sequence[Ranking], overwrite: bool = False
+    path: PathLike,
+    questions: QuestionSet,
+    rankings: Sequence[Ranking],
+    overwrite: bool = False,
+    *,
+    runs: Sequence[Doubting] = (),
 ) -> None:
     """Write the benchmark's JSON, or as CSV the user's columns and the ranked answers.
 
     Args:
         overwrite: Whether to replace a file other than results as this function left them.
             The questions' own files are never replaced.
+        runs: Those that gave the rankings. A CSV then ends with `sure` and `warnings`.
     """
     check_results_path(path, questions, overwrite=overwrite)
     pairs = list(zip(questions, rankings, strict=True))
@@ -67,18 +82,27 @@ def write_results(
         for q in questions
     ]
     names = list(dict.fromkeys(name for columns in own for name in columns))
-    header = list(names)
-    for rank in range(1, max(map(len, rankings)) + 1):
-        for name in (f"prediction_{rank}", f"confidence_{rank}"):
-            while name in header:
-                name = f"new_{name}"
-            header.append(name)
-    rows = (
-        [columns.get(name, "") for name in names]
-        + [cell for answer, score in ranking for cell in (answer, f"{score:.4f}")]
-        for columns, ranking in zip(own, rankings, strict=True)
-    )
-    write_csv(path, header, rows)
+    header, top = list(names), max(map(len, rankings))
+    ranked = [f"{name}_{n + 1}" for n in range(top) for name in ("prediction", "confidence")]
+    for name in [*ranked, *(TRUST_COLUMNS if runs else ())]:
+        while name in header:
+            name = f"new_{name}"
+        header.append(name)
+
+    def row(columns: Mapping[str, str], question: Question, ranking: Ranking) -> list[str]:
+        cells = [columns.get(name, "") for name in names]
+        cells += [cell for answer, score in ranking for cell in (answer, f"{score:.4f}")]
+        if runs:
+            cells += ["", ""] * (top - len(ranking)) + trust_cells(runs, question, ranking)
+        return cells
+
+    write_csv(path, header, map(row, own, questions, rankings))
+
+
+def trust_cells(runs: Sequence[Doubting], question: Question, ranking: Ranking) -> list[str]:
+    """`TRUST_COLUMNS` for one answer. That of several runs is sure only if none has a doubt."""
+    warnings = dict.fromkeys(w for run in runs for w in run.doubts(question, ranking[0].score))
+    return ["false" if warnings else "true", " ".join(warnings)]
 
 
 def write_csv(

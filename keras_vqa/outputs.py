@@ -26,6 +26,7 @@ EXPORT_MARK = "exported_by_keras_vqa"  # The name of an attribute in a SavedMode
 _RUN_FILES = (
     *("run.json", "words.json", "answers.json", "model.keras"),
     *("checkpoint.npz", "history.csv", "scores.json", "trained_on.npz", "last.keras"),
+    "private.json",
 )
 _RESULT_KEYS = ({"question_id", "answer"}, {"image", "answer"}, {"qa_id", "question", "candidates"})
 _READ_FROM_FOLDERS = re.compile(
@@ -67,13 +68,15 @@ def _is_results(path: Path) -> bool:
         rewritten = json.dumps(entries, ensure_ascii=False) + "\n"
         is_untouched = rewritten == path.read_text("utf-8")
         return is_untouched and all(set(entry) in _RESULT_KEYS for entry in entries)
-    if not re.search(r"prediction_\d+,(new_)*confidence_\d+$", ",".join(_header(path))):
+    ending = r"prediction_\d+,(?:new_)*confidence_\d+(,(?:new_)*sure,(?:new_)*warnings)?$"
+    if not (found := re.search(ending, ",".join(_header(path)))):
         return False
     text, copy = path.read_bytes().decode(), io.StringIO()
     header, *rows = csv.reader(io.StringIO(text[1:], newline=""))
     csv.writer(copy).writerows([header, *rows])
-    confidences = (row[-1] for row in rows)  # A spreadsheet saves 0.7500 as 0.75.
-    is_rounded = all(re.fullmatch(r"[01]\.\d{4}", cell) for cell in confidences)
+    # A spreadsheet saves 0.7500 as 0.75.
+    confidences = (row[-3 if found[1] else -1] for row in rows)
+    is_rounded = all(re.fullmatch(r"([01]\.\d{4})?", cell) for cell in confidences)
     return is_rounded and "\ufeff" + copy.getvalue() == text
 
 
@@ -171,6 +174,8 @@ def check_output(
     Returns:
         The path to write: for a symbolic link, its target.
     """
+    if Path(path).parts[:1] == ("hf:",):
+        raise InputError("Nothing is written to hf://. Write to a local path, and upload that.")
     wanted, target, read = _KINDS[kind], followed(path), _paths(inputs)
     if wanted.files:
         _check_writable(path, target, is_folder=True)

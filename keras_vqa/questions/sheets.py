@@ -17,6 +17,8 @@ from keras_vqa.questions.rows import Origin, Row
 Line = tuple[int, Sequence[str]]  # A row's number, and its cells.
 
 _ROWS_ABOVE_HEADER = 50
+# What `write_csv` puts before text that a spreadsheet would run as a formula.
+_FORMULA_GUARD = re.compile(r"'(?:[\t\r]|\s*[=+\-@])")
 
 
 def delimited_rows(text: str, columns: Columns, source: str, origin: Origin) -> list[Row]:
@@ -127,7 +129,8 @@ def _under_header(
                 "quotes around text that holds the separator, or name the extra column."
             )
         if any(stripped) and stripped[: len(header)] != header:
-            padded = [*map(stored, cells), *[""] * len(header)]
+            plain = (cell[1:] if _FORMULA_GUARD.match(cell) else cell for cell in cells)
+            padded = [*map(stored, plain), *[""] * len(header)]
             rows.append(Row(f"row {number}", dict(zip(header, padded, strict=False)), origin))
     return rows
 

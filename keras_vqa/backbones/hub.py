@@ -20,10 +20,21 @@ def pinned(encoder: EncoderId) -> EncoderId:
     """A hub backbone with the commit that its name stands for now, or did when last online."""
     if not encoder.name.startswith(_HUB) or len(encoder.revision) == 40:
         return encoder
+    return replace(encoder, revision=_hub_config(encoder).parent.name)
+
+
+def backbone_config(encoder: EncoderId) -> Path | None:
+    """Its config.json, if it has one, without a download of its weights."""
+    if encoder.name.startswith(_HUB):
+        return _hub_config(encoder)
+    config = Path(encoder.folder, "config.json")
+    return config if encoder.folder and config.exists() else None
+
+
+def _hub_config(encoder: EncoderId) -> Path:
     from huggingface_hub import hf_hub_download
 
-    config = _download(hf_hub_download, encoder, filename="config.json")
-    return replace(encoder, revision=config.parent.name)
+    return _download(hf_hub_download, encoder, filename="config.json")
 
 
 def backbone_folder(encoder: EncoderId) -> Path | None:

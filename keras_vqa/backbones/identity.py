@@ -12,7 +12,10 @@ BACKBONES = {
     **{f"resnet{depth}": f"hf://timm/resnet{depth}.a1_in1k" for depth in (18, 50, 101, 152)},
     **{f"dinov2-{size}": f"hf://facebook/dinov2-{size}" for size in ("small", "base", "large")},
     "siglip-base": "hf://google/siglip-base-patch16-224",
+    "blip-vqa-base": "hf://Salesforce/blip-vqa-base",
 }
+# These are fetched at the commit that they were checked at, unless the user names another.
+_COMMITS = {BACKBONES["blip-vqa-base"]: "787b3d35d57e49572baabd22884b3d5a05acf072"}
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,9 @@ class EncoderId:
             raise InputError(f"The grid must lie in [0, {MAX_REGIONS**0.5:.0f}]. Received: {grid}")
         if backbone in BACKBONES or not Path(backbone).is_dir():
             name, _, revision = backbone.partition("@")
-            return cls(
-                BACKBONES.get(name, name), resolution, grid, revision=revision, decoding=DECODING
-            )
+            name = BACKBONES.get(name, name)
+            revision = revision or _COMMITS.get(name, "")
+            return cls(name, resolution, grid, revision=revision, decoding=DECODING)
         folder = Path(backbone).resolve()
         digest = hashlib.sha256()
         for path in sorted(folder.iterdir()):

@@ -12,6 +12,7 @@ from keras import ops
 from keras_vqa.backbones.grids import cell_shares, resize_positions
 from keras_vqa.backbones.hub import backbone_folder, loading
 from keras_vqa.backbones.identity import EncoderId
+from keras_vqa.backbones.readers import reader_kind, resampling_of
 from keras_vqa.backbones.regions import ImageFeatures
 from keras_vqa.backbones.siglip import SiglipImages, is_siglip
 from keras_vqa.errors import InputError
@@ -36,6 +37,10 @@ class ImageBackbone:
                 tower = SiglipImages(folder, identity.resolution)
                 scaled = _published_scaling(folder)(pixels)
                 outputs, is_transformer = tower(scaled, _side(identity, tower.side)), True
+            elif folder and (kind := reader_kind(identity)):
+                tower = kind.load().image_tower(folder, identity.resolution)
+                patches = tower(_published_scaling(folder)(pixels))
+                outputs, is_transformer = (patches[:, 1:], patches[:, 0]), True
             else:
                 backbone, scaling = _load(str(folder or identity.name), identity.resolution)
                 cells, pooled = _feature_map(backbone, scaling(pixels))
@@ -52,7 +57,8 @@ class ImageBackbone:
 
     def encode(self, photo: Photo) -> ImageFeatures:
         """One photo's features, decoded by the rule of `identity`."""
-        pixels = photo_pixels(photo, self.identity.resolution, self.identity.decoding)
+        given = self.identity
+        pixels = photo_pixels(photo, given.resolution, given.decoding, resampling_of(given))
         return self(np.stack([pixels]))[0]
 
 

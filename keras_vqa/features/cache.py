@@ -13,6 +13,7 @@ import numpy as np
 from keras_vqa.backbones.cache import backbone_cache, check_writable, read_entry, write_entry
 from keras_vqa.backbones.hub import pinned
 from keras_vqa.backbones.identity import EncoderId, file_digest
+from keras_vqa.backbones.readers import resampling_of
 from keras_vqa.console import note, progress_bar
 from keras_vqa.errors import InputError
 from keras_vqa.features.source import KEY_BYTES, FeatureSource, ImageFeatures, content_key
@@ -155,9 +156,11 @@ def _decoded(
 ) -> Iterator[list[np.ndarray | Problem]]:
     """Batches of pixels, decoded one batch ahead of their use."""
 
+    resampling = resampling_of(encoder)
+
     def decode(path: Path) -> np.ndarray | Problem:
         try:
-            return photo_pixels(path, encoder.resolution, encoder.decoding)
+            return photo_pixels(path, encoder.resolution, encoder.decoding, resampling)
         except InputError as error:
             return Problem(str(error))
 

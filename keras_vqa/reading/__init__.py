@@ -1,0 +1,1 @@
+"""Pretrained VQA models at work: reading questions, and keeping what they made of them."""

@@ -21,6 +21,7 @@ _HOMES = {
     "Settings": "settings",
     "Vocabulary": "text",
     "build_model": "models",
+    "draft": "drafts",
     "export": "exporting",
     "extract": "features",
     "import_features": "features.importing",
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from keras_vqa.answering import load as load
     from keras_vqa.answering import predict_together as predict_together
     from keras_vqa.batches import Batches as Batches
+    from keras_vqa.drafts import draft as draft
     from keras_vqa.errors import InputError as InputError
     from keras_vqa.exporting import export as export
     from keras_vqa.features import FeatureStore as FeatureStore

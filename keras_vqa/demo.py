@@ -15,6 +15,7 @@ from keras_vqa.files import PathLike
 from keras_vqa.outputs import check_output
 from keras_vqa.questions import Question, QuestionSet
 from keras_vqa.reporting import report
+from keras_vqa.runs import write_card
 from keras_vqa.training import train
 
 _SETTINGS = {
@@ -85,6 +86,7 @@ def demo(
         features = run.open_features(test, photos, None)
         scores = run.evaluate(test, features=features)
         run.folder.write_scores(scores)
+        write_card(run.folder, run.description)
         answers = [run.ask(photos / test[0].image, question) for question in _QUESTIONS]
         note(f"Writing {listing(outputs.values())}")
         answers[0].save_picture(outputs["picture"], overwrite=overwrite)

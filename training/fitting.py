@@ -12,7 +12,7 @@ from keras_vqa.features import Features, Images
 from keras_vqa.files import PathLike, locked
 from keras_vqa.outputs import check_output
 from keras_vqa.questions.reading import Questions
-from keras_vqa.runs import RunDescription, RunFolder
+from keras_vqa.runs import RunDescription, RunFolder, write_card
 from keras_vqa.runs.folder import FORMAT_VERSION, History
 from keras_vqa.scoring import accuracies, interval, score_answers
 from keras_vqa.settings import OWN_MODEL, Settings
@@ -170,6 +170,8 @@ def fit(
                 )
                 job.run(len(history), callbacks=[*callbacks, *ours])
         _finish(folder, description, job, history)
+        counts = {"questions": len(data.train), "photos": len(data.train.images)}
+        write_card(folder, folder.read_description(), counts)
     return Run(folder.path, job.candidate)
 
 

@@ -148,7 +148,7 @@ class Job:
             transfer_weights(model, self.vocabulary, source.model, source.vocabulary)
         except ValueError as error:
             raise InputError(
-                f"Cannot start from {source.folder.path}: {error}. Leave out `preset`, `glove` and "
+                f"Cannot start from {source.name}: {error}. Leave out `preset`, `glove` and "
                 "changes of size, to use that run's own settings."
             ) from None
 
@@ -190,7 +190,7 @@ def _fit_preprocessor(data: TrainingData, settings: Settings, source: Run | None
             fitted, record=TrainingRecord().adding(data.train, data.validation, data.features)
         )
     earlier = source.preprocessor
-    earlier.check_features(data.features, source.folder.path)
+    earlier.check_features(data.features, source.name)
     _warn_of_forgetting(data, vocabulary, source)
     fitted = Preprocessor.fit(
         data.train, data.features, settings, vocabulary.after(earlier.vocabulary)
@@ -198,7 +198,7 @@ def _fit_preprocessor(data: TrainingData, settings: Settings, source: Run | None
     record = earlier.record and earlier.record.adding(data.train, data.validation, data.features)
     if record is None and data.validation:
         note(
-            f"{source.folder.path} does not record what it was trained on. If that included some "
+            f"{source.name} does not record what it was trained on. If that included some "
             "of the validation photos, the validation score will be too high."
         )
     return replace(fitted, sizes=earlier.sizes or fitted.sizes, record=record)
@@ -206,7 +206,7 @@ def _fit_preprocessor(data: TrainingData, settings: Settings, source: Run | None
 
 def _warn_of_forgetting(data: TrainingData, new: Vocabulary, source: Run) -> None:
     """A model keeps only what it goes on being trained on."""
-    path, old, record = source.folder.path, source.vocabulary, source.preprocessor.record
+    path, old, record = source.name, source.vocabulary, source.preprocessor.record
     note(
         f"From {path}: {len(old.words) - 2:,} words"
         + f", {len(old.answers):,} answers" * bool(old.answers)

@@ -31,6 +31,7 @@ from keras_vqa.questions import Question, QuestionSet
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.questions.splits import default_split
 from keras_vqa.runs import RunFolder
+from keras_vqa.runs.hub import local_folder, run_name
 from keras_vqa.scoring import Ranking, accuracies, interval, score_answers
 from keras_vqa.scoring.scorers import percent
 
@@ -44,6 +45,7 @@ class Run:
         model: The Keras model, from named inputs to logits.
         preprocessor: Makes those inputs. `settings` and `vocabulary` are its own.
         signature: The names and sizes of the inputs.
+        name: Its folder's path or its `hf://` name, for messages.
         folder: The run's files, with `read_history()` and `read_scores()`.
         photos: The last few photos, encoded.
     """
@@ -53,7 +55,7 @@ class Run:
     ) -> None:
         # JAX would compile each operation by itself, which is slower still.
         self._is_eager = not compiled and keras.backend.backend() == "tensorflow"
-        self.folder = RunFolder(path)
+        self.name, self.folder = run_name(path), RunFolder(local_folder(path))
         self.description = self.folder.read_description()
         self.preprocessor = self.description.preprocessor
         self.settings, self.vocabulary = self.preprocessor.settings, self.preprocessor.vocabulary
@@ -235,9 +237,10 @@ class Run:
 
 
 def load(path: PathLike, compiled: bool = True) -> Run:
-    """Open a run folder. No code is run from it, so import any layers of your own first.
+    """Open a run. No code is run from it, so import any layers of your own first.
 
     Args:
+        path: A folder, or `hf://owner/name[@revision]` on the Hugging Face Hub.
         compiled: Whether the first `ask` takes a few seconds to make the later ones fast.
             Turn it off for a question or two.
 

@@ -18,6 +18,7 @@ from keras_vqa.questions.splits import default_split
 from keras_vqa.reporting import analysis, charts
 from keras_vqa.reporting.analysis import Outcome
 from keras_vqa.reporting.gallery import Gallery
+from keras_vqa.runs.hub import hub_name
 from keras_vqa.scoring import interval
 from keras_vqa.scoring.scorers import percent
 
@@ -41,6 +42,7 @@ def report(
     """Write a self-contained page on where a run goes wrong.
 
     Args:
+        run: A run, its folder or `hf://owner/name`.
         images, features: With both, the model reads the features and the page shows the photos.
         other: A second run, to show where the two differ.
         skip_missing: Leave out the questions whose photo is missing, and count them on the page.
@@ -84,7 +86,7 @@ def _contents(
     results, *others = (_outcomes(r, questions, s) for r, s in zip(runs, sources, strict=True))
     with silenced():  # What there is to say of these questions has been said.
         shuffled = _outcomes(run, analysis.with_shuffled_photos(questions), source)
-    names = [str(each.folder.path) if others else "Model" for each in runs]
+    names = [each.name if others else "Model" for each in runs]
     majority = next(iter(run.vocabulary.answers), None)
     columns = [[r.accuracy for r in each] for each in (results, *others, shuffled)]
     columns.append(analysis.majority_accuracies(questions, majority))
@@ -92,14 +94,14 @@ def _contents(
     gallery = Gallery(run, source, questions, images)
     wrong = [r for r in results if r.accuracy == 0 and r.predicted.score >= _CONFIDENT]
     return {
-        "title": run.folder.path.resolve().name,
+        "title": run.name if hub_name(run.name) else Path(run.name).resolve().name,
         "source": Path(questions.source).name,
         "questions": questions,
         "names": [*names, "Photos shuffled", "Guessing" if majority is None else "Majority answer"],
         "majority": majority,
         "totals": [(percent(column), *interval(column, questions)) for column in columns],
         "trained_on": [r.trained_on(questions, s) for r, s in zip(runs, sources, strict=True)],
-        "curves": charts.training(run.folder.read_history()),
+        "curves": charts.training(run.folder.read_history() if run.folder else []),
         "types": analysis.by_type(questions, columns),
         "confusions": analysis.confusions(results, questions.scorer),
         "calibration": bins,

@@ -18,6 +18,7 @@ from keras_vqa.outputs import is_run
 from keras_vqa.preprocessing import Preprocessor, TrainingRecord
 from keras_vqa.runs import format_1
 from keras_vqa.runs.model_file import load_model
+from keras_vqa.runs.privacy import PRIVATE_FILE, set_private_aside, with_private
 from keras_vqa.scoring.results import write_csv
 from keras_vqa.settings import Settings
 from keras_vqa.text import Vocabulary
@@ -70,6 +71,8 @@ class RunFolder:
             check_format_version(run["format_version"], FORMAT_VERSION, self.path)
             if run["format_version"] == 1:
                 run = format_1.upgraded(run)
+            file = self.path / PRIVATE_FILE
+            run, file = with_private(run, self.path), self._description
             settings, encoder = Settings().override(run["settings"]), EncoderId(**run["encoder"])
             scorer, plain = run["scorer"], {name: run[name] for name in _PLAIN_FIELDS}
             details = run["data"], run["temperature"], run["format_version"]
@@ -100,7 +103,7 @@ class RunFolder:
             "data": run.data,
             "temperature": run.temperature,
         }
-        write_json(self._description, content)
+        write_json(self._description, set_private_aside(content, self.path))
         for file, names in zip(
             self._vocabularies, (vocabulary.words, vocabulary.answers), strict=True
         ):

@@ -98,7 +98,7 @@ def create_app(run: Run) -> FastAPI:
     """An ASGI application that answers with `run`."""
     if (encoder := run.preprocessor.encoder).is_imported:
         raise InputError(
-            f"{run.folder.path} needs {encoder}, so it cannot answer about an uploaded photo. "
+            f"{run.name} needs {encoder}, so it cannot answer about an uploaded photo. "
             "Serve a run that was trained on photos, or export this one."
         )
     # The first question compiles the backbone and the model.

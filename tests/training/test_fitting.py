@@ -120,6 +120,8 @@ def test_one_answer_class_a_huge_batch_and_a_folder_in_use(shapes, tmp_path, cap
         "scores.json",
         "checkpoint.npz",
         "trained_on.npz",
+        "private.json",
+        "README.md",
     }
     with pytest.raises(InputError, match=r"other settings \(seed=0\)"):
         train(shapes, tmp_path / "run", seed=1, **options)

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from keras_vqa.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -25,6 +23,8 @@ _drafts: set[Path] = set()
 
 def cache_folder() -> Path:
     """Where encoded photos are kept between runs."""
+    import platformdirs  # A portable export has a copy of this file, and no cache.
+
     return platformdirs.user_cache_path("keras-vqa")
 
 

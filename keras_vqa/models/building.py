@@ -8,7 +8,7 @@ import keras
 from keras import ops
 
 from keras_vqa.errors import InputError
-from keras_vqa.inputs import CLOSING_STEPS, INPUTS, Signature, named_inputs
+from keras_vqa.inputs import CLOSING_STEPS, IMAGE_INPUTS, INPUTS, Signature, named_inputs
 from keras_vqa.layers.common import Tensor
 from keras_vqa.models.families import family_of
 from keras_vqa.models.images import hide_image
@@ -68,21 +68,43 @@ def precision(policy: str) -> Iterator[None]:
         keras.config.set_dtype_policy(before)
 
 
+def call_on_groups(model: keras.Model, groups: dict[str, Tensor]) -> Tensor:
+    """Call a model on several questions about each image, for `(images, questions, answers)`.
+
+    An image's inputs have a row for each image, and the others `(images, questions, ...)`.
+    For a model that reads packs, each group is a pack, with a lane for each question.
+    """
+    signature = Signature.of(model)
+    seen = {name: groups[name] for name in IMAGE_INPUTS if name in signature}
+    asked = {name: groups[name] for name in INPUTS if name in signature and name not in seen}
+    if not signature.packed:
+        count = ops.shape(next(iter(asked.values())))[1] if asked else 1
+        rows = {name: ops.repeat(x, count, axis=0) for name, x in seen.items()}
+        rows |= {name: ops.reshape(x, (-1, *ops.shape(x)[2:])) for name, x in asked.items()}
+        scores = model(rows)
+        return ops.reshape(scores, (-1, count, ops.shape(scores)[-1]))
+    packs = asked | {name: ops.expand_dims(x, 1) for name, x in seen.items()}
+    if "tokens" in packs:
+        if "previous" in signature:
+            packs["tokens"] = ops.pad(packs["tokens"], ((0, 0), (0, 0), (0, CLOSING_STEPS - 1)))
+        is_word, ones = ops.greater(packs["tokens"], 0), ops.ones_like(packs["tokens"])
+        lane, step = (ops.cumsum(ones, axis=axis) - 1 for axis in (1, 2))
+        packs["question_index"] = ops.where(is_word, lane, -1)
+        packs["image_index"] = ops.zeros_like(ops.max(ones, axis=2))
+        if "previous" in signature:
+            before = lane * ops.sum(ones, axis=2, keepdims=True) + step - 1
+            packs["previous"] = ops.where(ops.logical_and(is_word, step > 0), before, -1)
+    return model(packs)
+
+
 def call_on_rows(model: keras.Model, rows: dict[str, Tensor]) -> Tensor:
-    """Call a model on a row for each question. For one that reads packs, each row is a pack."""
+    """Call a model on a row for each question."""
     signature = Signature.of(model)
     inputs = {name: rows[name] for name in signature.names if name in rows}
     if not signature.packed:
         return model(inputs)
-    packs = {name: ops.expand_dims(x, 1) for name, x in inputs.items()}
-    if "previous" in signature:
-        packs["tokens"] = ops.pad(packs["tokens"], ((0, 0), (0, 0), (0, CLOSING_STEPS - 1)))
-        step = ops.cumsum(ops.ones_like(packs["tokens"]), axis=-1) - 1
-        packs["previous"] = ops.where(ops.greater(packs["tokens"], 0), step - 1, -1)
-    if "tokens" in packs:
-        packs["question_index"] = ops.cast(ops.greater(packs["tokens"], 0), "int32") - 1
-        packs["image_index"] = ops.zeros_like(ops.max(packs["tokens"], axis=-1))
-    return model(packs)[:, 0]  # In a graph, the size of that axis can be unknown.
+    groups = {n: x if n in IMAGE_INPUTS else ops.expand_dims(x, 1) for n, x in inputs.items()}
+    return call_on_groups(model, groups)[:, 0]  # In a graph, the size of that axis can be unknown.
 
 
 def with_plain_inputs(model: keras.Model) -> keras.Model:

@@ -7,8 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from keras_vqa.console import note
-
 _WORDNET_URL = (
     "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/wordnet.zip"
 )
@@ -23,6 +21,8 @@ def load_wordnet() -> Any:
     """WordNet, fetched on first use; None, with a note, where it cannot be had."""
     import nltk
     from nltk.corpus import wordnet
+
+    from keras_vqa.console import note  # Not above: a portable export has a copy of this file.
 
     for fetch in (False, True):
         if fetch:

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from keras_vqa import InputError
 from keras_vqa.cli import app
 from keras_vqa.runs.folder import RunFolder
-from tests.support import QUICK, ROOT, python, tiny
+from tests.support import QUICK, ROOT, python
 
 
 def command(*arguments):
@@ -60,7 +60,7 @@ def test_from_photos_to_a_scored_submission(shapes, encoder_folder, tmp_path):
         "--resolution",
         64,
     )
-    (tmp_path / "s.json").write_text(json.dumps(tiny("small") | {"model.scaling": "standard"}))
+    (tmp_path / "s.json").write_text(json.dumps(QUICK | {"model.scaling": "standard"}))
     command(
         "train",
         table,
@@ -136,7 +136,7 @@ def test_a_search_refuses_an_idle_setting_before_it_reads_photos(
 
 
 def test_ctrl_c_says_how_to_go_on_and_the_same_command_does(shapes, tmp_path):
-    (tmp_path / "s.json").write_text(json.dumps(QUICK))
+    (tmp_path / "s.json").write_text(json.dumps(QUICK | {"model.vision": "mean"}))
     arguments = ["train", shapes / "questions.csv", "--features", shapes / "features.h5"]
     arguments += ["--settings", tmp_path / "s.json", "--out", tmp_path / "run"]
     with subprocess.Popen(

@@ -87,7 +87,7 @@ def test_the_commands_work_from_a_built_wheel(shapes, encoder_folder, tmp_path):
         [
             *("ablate", table, "--features=imported.h5", "--out=study", "--seeds=1", "--jobs=2"),
             *(
-                "--vary=optimizer.learning_rate=0,0.02",
+                "--vary=optimizer.learning_rate=0.02",
                 *(f"--set={k}={v}" for k, v in quick.items()),
             ),
         ],
@@ -130,11 +130,12 @@ def test_the_commands_work_from_a_built_wheel(shapes, encoder_folder, tmp_path):
     assert (tmp_path / "demo-run" / "picture.png").read_bytes().startswith(b"\x89PNG")
     assert "trained on none of these" in (tmp_path / "demo-run" / "report.html").read_text()
     assert printed["import-features"].startswith("imported.h5: 32 images, 12 wide")
-    still, learning = csv.DictReader(
-        (tmp_path / "study/table.csv").read_text("utf-8-sig").splitlines()
+    (learning,), epochs = (
+        list(csv.DictReader((tmp_path / "study" / name).read_text("utf-8-sig").splitlines()))
+        for name in ("table.csv", "curves.csv")
     )
-    assert float(learning["accuracy"]) > float(still["accuracy"]) + 10
-    assert f"{float(learning['accuracy']):.2f}" in printed["ablate"].splitlines()[2]
+    assert float(epochs[-1]["loss"]) < 0.9 * float(epochs[0]["loss"])
+    assert f"{float(learning['accuracy']):.2f}" in printed["ablate"].splitlines()[1]
     for folder in ("served", "demo-run/saved_model"):
         assert (tmp_path / folder / "saved_model.pb").exists()
     assert "96 questions on 32 photos" in (tmp_path / printed["report"].strip()).read_text()

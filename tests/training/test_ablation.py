@@ -25,12 +25,14 @@ def rows_of(path):
 
 
 @pytest.fixture
-def without_children(monkeypatch):
+def _no_children(monkeypatch):
+    """Runs train here, where Keras has started. The wheel's test trains one in a child."""
     monkeypatch.setattr(ablation, "run_in_children", lambda calls, jobs: [call() for call in calls])
 
 
+@pytest.mark.usefixtures("_no_children")
 def test_ablate_scores_the_best_and_the_last_epoch_and_never_trains_a_run_twice(
-    data, tmp_path, monkeypatch, capsys, request
+    data, tmp_path, monkeypatch, capsys
 ):
     # A huge rate in the last epoch undoes what the others learned.
     wrecked = {"epochs": 7, "optimizer.decay": 1000, "optimizer.decay_epochs": 6}
@@ -45,7 +47,6 @@ def test_ablate_scores_the_best_and_the_last_epoch_and_never_trains_a_run_twice(
     assert rows[1]["last_accuracy"] < rows[1]["accuracy"]
     assert rows[1]["difference"] > 10
 
-    request.getfixturevalue("without_children")
     monkeypatch.setattr(ablation, "fit", None)
     assert ablation.ablate(data, SETTINGS, tmp_path, variants, seeds=[0], verbose=0) == rows
     assert capsys.readouterr().err == ""

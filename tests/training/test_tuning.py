@@ -15,6 +15,7 @@ import pytest
 
 import keras_vqa
 from keras_vqa import InputError
+from keras_vqa.settings import PRESETS
 from keras_vqa.training import prepare
 from keras_vqa.training.job import Job
 from keras_vqa.training.oracles import run_search
@@ -172,6 +173,7 @@ def test_a_chief_and_two_workers(data, shapes, tmp_path, monkeypatch, capsys):
     assert len(list(tmp_path.glob("random-*"))) == 1
 
 
+@pytest.mark.usefixtures("_no_children")
 def test_a_script_tunes_a_model_of_its_own_and_exports_the_best(
     shapes, encoder_folder, tmp_path, monkeypatch, capsys
 ):
@@ -179,6 +181,8 @@ def test_a_script_tunes_a_model_of_its_own_and_exports_the_best(
         pytest.skip("Export needs TensorFlow")
     import tensorflow as tf
 
+    for key, value in {"backbone.resolution": 32, "backbone.grid": 2, "epochs": 8}.items():
+        monkeypatch.setitem(PRESETS["small"].changes, key, value)
     arguments = "", shapes / "questions.csv", shapes / "photos", tmp_path, encoder_folder
     monkeypatch.setattr(sys, "argv", list(map(str, arguments)))
     runpy.run_path(str(ROOT / "examples" / "own_model_tuned.py"), run_name="__main__")

@@ -25,7 +25,7 @@ RunPath = Annotated[Path, Argument(metavar="RUN", help="A run's folder, or hf://
 Folder = Annotated[Path, Option(metavar="DIR", help="The folder to write, or to go on in.")]
 _DATA_HELP = "Tables, conversations, Parquet, a data set's folder, or a benchmark's files."
 Data = Annotated[list[Path], Argument(metavar="QUESTIONS...", help=_DATA_HELP)]
-OptionalData = Annotated[list[Path] | None, Argument(metavar="[QUESTIONS...]", help=_DATA_HELP)]
+OptionalData = Annotated[list[Path] | None, Argument(metavar="QUESTIONS...", help=_DATA_HELP)]
 Annotations = Annotated[
     list[Path] | None, _files("--annotations", "FILE", "VQA annotations; Visual Genome image data.")
 ]

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from keras_vqa.backbones import BACKBONES
 from keras_vqa.files import write_json
 
 PRIVATE_FILE = "private.json"
@@ -47,7 +48,7 @@ def _without_folders(encoder: Json) -> Json:
 
 def _is_path(value: Any, has_folders: bool) -> bool:
     """A bare name may be a folder's too, but only if a backbone came from one."""
-    if not isinstance(value, str) or not value or "://" in value:
+    if not isinstance(value, str) or not value or "://" in value or value in BACKBONES:
         return False
     return has_folders or Path(value).name != value
 

@@ -9,7 +9,7 @@ from huggingface_hub import ModelCard
 import keras_vqa
 from keras_vqa.features import EncoderId
 from keras_vqa.runs import RunFolder, write_card
-from keras_vqa.runs.privacy import PUBLISHED_FILES
+from keras_vqa.runs.privacy import PUBLISHED_FILES, set_private_aside, with_private
 from tests.support import simple_model
 
 SCORES = {"accuracy": 41.26, "interval": [38.0, 44.5], "questions": 1200, "by_type": {"Secret": 9}}
@@ -61,6 +61,18 @@ def test_a_backbone_comes_with_its_licence_and_what_it_has_seen(card):
     assert all(part in text for part in ("BSD 3-clause", "`abc`", "Visual7W"))
     assert ModelCard(text).data.base_model == ["Salesforce/blip-vqa-base"]
     assert "see its publisher's page" in card(encoder=EncoderId("hf://us/tower", 224))
+
+
+def test_a_companions_folder_is_private_too(tmp_path):
+    run = {
+        "settings": {"backbone.name": "resnet18", "backbone.companion": "towers/secret"},
+        "encoder": {"folder": "", "companion": {"name": "local-1", "folder": "/towers/secret"}},
+        "examples": [],
+    }
+    public = set_private_aside(run, tmp_path)
+    assert "secret" not in json.dumps(public)
+    assert public["settings"]["backbone.name"] == "resnet18"
+    assert with_private(public, tmp_path) == run
 
 
 def test_a_users_text_stays_text(card):

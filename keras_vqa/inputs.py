@@ -21,6 +21,7 @@ INPUTS = {
     "region_mask": ("bool", ("regions",)),
     "boxes": ("float32", ("regions", "corners")),
     "pooled": ("float", ("width",)),
+    "reading": ("float32", ("reading",)),
 }
 _PACK_INDICES = {
     "image_index": ("int32", ()),

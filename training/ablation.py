@@ -85,7 +85,7 @@ def ablate(
         ```
     """
     if test is None:
-        if data.validation is None:
+        if (data := data.with_validation(settings)).validation is None:
             raise InputError("An ablation needs `test`, `validation` or a `validation_share`.")
         test = data.validation, data.features
     if not variants or not seeds:
@@ -147,7 +147,7 @@ def _distinct_plans(
             note(f'Warning: for this model "{name}" is the same as "{first}", and shares its runs.')
             plans[name] = plans[first]
     if {"pooled", "mean"} <= {plan.model.vision for plan in plans.values()}:
-        image = data.features[data.train.images[0]]
+        image = data.features.without_patches(data.train.images[0])
         if np.allclose(image.pooled, image.regions.mean(axis=0, dtype="float32"), 0.02, 1e-3):
             note(
                 "Warning: these features' pooled vector is the mean of their regions, as a "

@@ -1,18 +1,19 @@
 """Everything that training reads, checked before the first step."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from keras_vqa.backbones.readers import named_backbone
 from keras_vqa.console import note, silenced
 from keras_vqa.errors import InputError
 from keras_vqa.features import EncoderId, Features, FeatureSource, Images
 from keras_vqa.features import skip_missing as without_missing
 from keras_vqa.files import PathLike
 from keras_vqa.preprocessing import TrainingRecord
-from keras_vqa.preprocessing.preprocessor import backbone_of, feature_source
+from keras_vqa.preprocessing.preprocessor import feature_source
 from keras_vqa.questions import QuestionSet, hold_out, with_distinct_images
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.questions.splits import default_split, training_splits
@@ -37,6 +38,13 @@ class TrainingData:
             return settings
         width = len(next(iter(self.word_vectors.values())))
         return settings.override({"words.width": width, "words.pretrained": True})
+
+    def with_validation(self, settings: Settings) -> "TrainingData":
+        """For a search, which compares models on held-out photos where `train` would use folds."""
+        if self.validation is not None or not settings.folds:
+            return self
+        train, held = hold_out(self.train, Settings().validation_share, self.features.content_key)
+        return replace(self, train=train, validation=held)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -100,7 +108,7 @@ def prepare(
             raise InputError(f"{given[1].source} is scored by other rules than {train.source}.")
         vectors = _read_vectors(glove, train.holding([*train, *extra]), settings) if glove else {}
 
-        source = feature_source(given, images, features, encoder or backbone_of(settings))
+        source = feature_source(given, images, features, encoder or named_backbone(settings.backbone))
         if held is None and settings.validation_share:
             train, held = _hold_out(train, source, settings.validation_share, record)
         if extra:

@@ -68,7 +68,7 @@ class VQAHyperModel(keras_tuner.HyperModel):
         model: TunableBuild | None = None,
     ) -> None:
         super().__init__()
-        if data.validation is None:
+        if (data := data.with_validation(settings)).validation is None:
             raise InputError(
                 "Tuning needs validation data: give `validation`, or a `validation_share`."
             )

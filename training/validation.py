@@ -1,4 +1,4 @@
-"""Scoring each epoch's model on held-out questions, and calibrating its confidences."""
+"""Scoring each epoch's model on held-out questions."""
 
 import math
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_vqa.answering.prediction import WithDropout, batch_outputs, rank_batch
+from keras_vqa.answering.ranking import Blend
 from keras_vqa.batches import Batches
 from keras_vqa.errors import InputError
 from keras_vqa.layers.fusions import suits_xla
@@ -15,11 +16,9 @@ from keras_vqa.models import logits_only
 from keras_vqa.models.outputs import log_confidences
 from keras_vqa.scoring import Ranking, accuracies
 from keras_vqa.text import Vocabulary
+from keras_vqa.training.calibration import Outcome, outcomes
 from keras_vqa.training.compiling import make_loss
 from keras_vqa.training.devices import Devices
-
-_TEMPERATURES = 2 ** np.linspace(-1, 3, 33)
-_CALIBRATED_ON = range(100, 4096)  # Fewer questions say too little, and more add nothing.
 
 
 class Validation(keras.callbacks.Callback):
@@ -30,6 +29,7 @@ class Validation(keras.callbacks.Callback):
 
     Attributes:
         answers: The candidate's answer to each validation question, when it was last scored.
+        is_scoring: Whether it is scored at each epoch.
     """
 
     def __init__(
@@ -48,6 +48,7 @@ class Validation(keras.callbacks.Callback):
         self._devices, self._with_dropout = devices or Devices(), WithDropout(self._candidate)
         self._candidate.jit_compile = suits_xla(self._candidate)
         self.answers: list[str] = []
+        self.is_scoring = True
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
         self._take_weights()
@@ -59,7 +60,7 @@ class Validation(keras.callbacks.Callback):
                     f"The loss is no longer finite in epoch {epoch + 1}. {kept}Try a lower "
                     "`optimizer.learning_rate`, `optimizer.clip_norm=1` or `precision=float32`."
                 )
-            if self._batches is not None:
+            if self._batches is not None and self.is_scoring:
                 logs |= self.score()
                 if self._batches.settings.siamese.log_distance:
                     logs["val_output_distance"] = self._output_distance(self._batches)
@@ -94,26 +95,21 @@ class Validation(keras.callbacks.Callback):
         accuracy = float(np.mean(accuracies(self.answers, batches.questions)))
         return {"val_accuracy": accuracy, "val_loss": total / len(rankings)}
 
-    def temperature(self) -> float:
-        """The divisor of the logits under which the top answer's confidence best predicts whether
-        it is right (Guo et al., 2017). Call it after `score`."""
-        batches = self._batches
-        if batches is None or len(batches.questions) < _CALIBRATED_ON.start:
-            return 1.0
-        right = np.array(accuracies(self.answers, batches.questions))
-        costs, counted = np.zeros(len(_TEMPERATURES)), 0
-        for step, (numbers, logits) in enumerate(batch_outputs(self._candidate, batches)):
-            real = numbers >= 0
-            choices = batches.inputs(batches.layout(step)).get("choices")
-            for at, temperature in enumerate(_TEMPERATURES.tolist()):
-                scores = log_confidences(logits, choices, batches.settings.loss, temperature)
-                confidence = np.exp(ops.convert_to_numpy(ops.max(scores, axis=-1)))[real]
-                costs[at] += np.square(confidence - right[numbers[real]]).sum()
-            if (counted := counted + real.sum()) > _CALIBRATED_ON.stop:
-                break
-        # Where it hardly matters, as when every answer is right and confident, stay near 1.
-        costs += 0.1 * np.square(np.log(_TEMPERATURES))
-        return round(float(_TEMPERATURES[costs.argmin()]), 3)
+    def outcomes(self) -> list[Outcome]:
+        """What `calibrate` needs to know of the candidate."""
+        assert self._batches is not None
+        return outcomes(self._candidate, self._batches, self._vocabulary)
+
+    def final_answers(self, temperature: float, blend: Blend) -> list[str]:
+        """What the candidate would answer as a run, where a pretrained model's answers count."""
+        assert self._batches is not None
+        named, loss = self._candidate, self._batches.settings.loss
+        rankings: dict[int, Ranking] = {}
+        for step, (numbers, logits) in enumerate(batch_outputs(named, self._batches)):
+            choices = self._batches.choices(self._batches.layout(step))
+            scores = ops.convert_to_numpy(log_confidences(logits, choices, loss, temperature))
+            rankings |= rank_batch(numbers, scores, self._batches, self._vocabulary, 1, blend)
+        return [rankings[number][0].answer for number in range(len(rankings))]
 
     def _output_distance(self, batches: Batches) -> float:
         """Fig. 7: the mean squared difference between two passes with dropout on."""

@@ -1,19 +1,23 @@
 """Averaging several runs."""
 
 import tempfile
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from keras_vqa.answering.prediction import batch_outputs, rank
+from keras_vqa.answering.prediction import batch_outputs
+from keras_vqa.answering.ranking import rank
 from keras_vqa.answering.run import Run
 from keras_vqa.console import silenced
 from keras_vqa.errors import InputError
 from keras_vqa.features import Features, Images
 from keras_vqa.questions import QuestionSet
 from keras_vqa.questions.reading import Questions, as_questions
-from keras_vqa.scoring import SCORERS, Ranking
+from keras_vqa.scoring import SCORERS, Candidate, Ranking
 from keras_vqa.text import Vocabulary
+
+_MERGED_ANSWERS = 50
 
 
 def predict_together(
@@ -40,6 +44,10 @@ def _rank_together(
     if len({"choices" in run.signature for run in runs}) > 1:
         raise InputError("Multiple-choice and open-ended runs cannot be averaged together.")
     key = SCORERS[questions.scorer].key
+    if any("reading" in run.signature for run in runs):  # These have no fixed list of answers.
+        count = max(top, _MERGED_ANSWERS)
+        each = [run.predict(questions, images=images, features=features, top=count) for run in runs]
+        return [_merged(rankings, key)[:top] for rankings in zip(*each, strict=True)]
     spellings: dict[str, str] = {}
     for answer in (answer for run in runs for answer in run.vocabulary.answers):
         spellings.setdefault(key(answer), answer)
@@ -58,3 +66,11 @@ def _rank_together(
         return [
             rank(q, np.asarray(row), union, top) for q, row in zip(questions, total, strict=True)
         ]
+
+
+def _merged(rankings: Sequence[Ranking], key: Callable[[str], str]) -> Ranking:
+    spellings: dict[str, str] = {}
+    totals: Counter[str] = Counter()
+    for answer, score in (candidate for ranking in rankings for candidate in ranking):
+        totals.update({spellings.setdefault(key(answer), answer): score / len(rankings)})
+    return [Candidate(*pair) for pair in totals.most_common()]

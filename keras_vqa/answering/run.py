@@ -1,6 +1,8 @@
 """A trained model, ready to answer."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,10 +12,13 @@ import numpy as np
 from PIL import Image
 
 from keras_vqa.answering.answer import Answer
-from keras_vqa.answering.doubts import doubts
-from keras_vqa.answering.prediction import WithDropout, rank, rank_batches
+from keras_vqa.answering.doubts import Doubts
+from keras_vqa.answering.prediction import WithDropout, rank_batches
+from keras_vqa.answering.ranking import Blend, rank
 from keras_vqa.answering.recent import RecentPhotos
 from keras_vqa.backbones.images import ImageBackbone
+from keras_vqa.backbones.readers import reader_kind
+from keras_vqa.backbones.regions import grid_boxes
 from keras_vqa.batches import Batches
 from keras_vqa.console import silenced
 from keras_vqa.errors import InputError
@@ -30,8 +35,11 @@ from keras_vqa.preprocessing.record import warn_of_overlap
 from keras_vqa.questions import Question, QuestionSet
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.questions.splits import default_split
+from keras_vqa.reading.loading import KerasReader, open_reader, word_pieces
+from keras_vqa.reading.reader import Asked, Reading, Tensors
 from keras_vqa.runs import RunFolder
-from keras_vqa.runs.hub import local_folder, run_name
+from keras_vqa.runs.hub import run_name
+from keras_vqa.runs.untrained import find_run, untrained_run
 from keras_vqa.scoring import Ranking, accuracies, interval, score_answers
 from keras_vqa.scoring.scorers import percent
 
@@ -46,8 +54,8 @@ class Run:
         preprocessor: Makes those inputs. `settings` and `vocabulary` are its own.
         signature: The names and sizes of the inputs.
         name: Its folder's path or its `hf://` name, for messages.
-        folder: The run's files, with `read_history()` and `read_scores()`.
         photos: The last few photos, encoded.
+        blend: How far it trusts a pretrained VQA model's own answers, if it starts from one.
     """
 
     def __init__(
@@ -55,14 +63,35 @@ class Run:
     ) -> None:
         # JAX would compile each operation by itself, which is slower still.
         self._is_eager = not compiled and keras.backend.backend() == "tensorflow"
-        self.name, self.folder = run_name(path), RunFolder(local_folder(path))
-        self.description = self.folder.read_description()
+        self.name, found = run_name(path), find_run(path)
+        self._folder = RunFolder(found) if isinstance(found, Path) else None
+        if isinstance(found, Path):
+            self.description = self.folder.read_description()
+        else:
+            self.description, model = untrained_run(found)
         self.preprocessor = self.description.preprocessor
         self.settings, self.vocabulary = self.preprocessor.settings, self.preprocessor.vocabulary
         self._named = model or self.folder.read_model(self.description)
         self.model, self.signature = logits_only(self._named), Signature.of(self._named)
         self.model.jit_compile = suits_xla(self.model)
         self.photos = RecentPhotos(self._encode)
+        self.blend = Blend(*self.description.blend) if "reading" in self.signature else None
+        self._remembered: tuple[np.ndarray | None, Tensors] = None, {}
+
+    @property
+    def is_trained(self) -> bool:
+        """False for a pretrained VQA model in the place of a run."""
+        return self._folder is not None
+
+    @property
+    def folder(self) -> RunFolder:
+        """The run's files, with `read_history()` and `read_scores()`."""
+        if self._folder is None:
+            raise InputError(
+                f"{self.name} is a pretrained model, and has no run folder. To train from it, "
+                "use the preset `default`."
+            )
+        return self._folder
 
     def ask(
         self,
@@ -97,30 +126,43 @@ class Run:
             raise InputError("An image id needs `features`, the store that holds it.")
         else:
             seen, drawn_on = self.encode(photo), photo
+        source, mended, reading = OneImage(seen, self.preprocessor.encoder), asked, None
+        if self.blend:
+            mended = replace(asked, text=self.preprocessor.speller.mend(question))
+            reading = self._read(source, mended)
         batches = Batches(
-            QuestionSet([asked]),
-            OneImage(seen, self.preprocessor.encoder),
+            QuestionSet([mended]),
+            source,
             self.vocabulary,
             self.settings,
             signature=self.signature,
+            readings=reading and [reading],
         )
         outputs = self._explainer.predict_on_batch(batches.inputs(batches.layout(0)))
         confidences = np.exp(outputs["log_confidences"].ravel(), dtype="float64")
-        answers = rank(asked, confidences, self.vocabulary, len(choices) or top)
-        limit, regions, words = batches.encoded.word_limit, None, None
-        if "region_attention" in outputs:
+        count = len(choices) or top
+        answers = rank(mended, confidences, self.vocabulary, count, reading, self.blend)
+        boxes, regions, words = seen.boxes, None, None
+        if reading and reading.attention is not None:
+            side = math.isqrt(len(reading.attention))
+            boxes, regions = grid_boxes(side, side), reading.attention[:, None]
+        elif "region_attention" in outputs:
             regions = outputs["region_attention"][(0,) * (1 + self.signature.packed)]
             regions = regions.reshape(len(regions), -1)[: len(seen.regions)]
         if "word_attention" in outputs:
-            weights = outputs["word_attention"].ravel().tolist()
-            words = list(zip(self.vocabulary.split(question)[:limit], weights, strict=False))
+            read = self.vocabulary.split(mended.text)[: batches.encoded.word_limit]
+            words = list(zip(read, outputs["word_attention"].ravel().tolist(), strict=False))
         warnings = self.doubts(asked, answers[0].score)
-        return Answer(question, answers, warnings, drawn_on, seen.boxes, regions, words)
+        return Answer(question, answers, warnings, drawn_on, boxes, regions, words)
 
-    def doubts(self, question: Question, confidence: float) -> list[str]:
-        """A sentence for each reason not to trust an answer of this confidence."""
-        limit = self.signature.word_limit(self.settings.words.limit)
-        return doubts(question, confidence, self.vocabulary, limit)
+    @cached_property
+    def doubts(self) -> Doubts:
+        """Gives a sentence for each reason not to trust an answer, from `(question, confidence)`."""
+        limit, given = self.signature.word_limit(self.settings.words.limit), self.preprocessor
+        if self.blend is None:
+            return Doubts(self.vocabulary, limit)
+        pieces = word_pieces(given.encoder)
+        return Doubts(self.vocabulary, limit, pieces, given.speller, bool(self.blend.new))
 
     def encode(self, photo: Photo) -> ImageFeatures:
         """A photo's features. Those of the last few files are remembered."""
@@ -138,7 +180,7 @@ class Run:
         """Each question's `top` answers with their confidences, in the questions' order."""
         with silenced(not verbose):
             batches = self.batches(as_questions(questions), images, features)
-        return rank_batches(self.scorer, batches, self.vocabulary, top)
+        return rank_batches(self.scorer, batches, self.vocabulary, top, self.blend)
 
     def evaluate(
         self,
@@ -167,7 +209,8 @@ class Run:
             batches = self.batches(chosen, images, features)
 
             def answers(model: keras.Model) -> list[str]:
-                return [best.answer for (best,) in rank_batches(model, batches, self.vocabulary, 1)]
+                rankings = rank_batches(model, batches, self.vocabulary, 1, self.blend)
+                return [best.answer for (best,) in rankings]
 
             scores = score_answers(answers(self.scorer), chosen)
             if (overlap := self.trained_on(chosen, batches.features)) is not None:
@@ -213,11 +256,23 @@ class Run:
         return model
 
     @cached_property
+    def towers(self) -> list[ImageBackbone]:
+        """The pretrained towers that encode photos: the backbone, and any companion."""
+        given = self.preprocessor.encoder
+        towers = list(map(ImageBackbone, given.towers if reader_kind(given) else [given]))
+        for tower in towers:
+            tower.model.run_eagerly = self._is_eager
+        return towers
+
+    @property
     def backbone(self) -> ImageBackbone:
-        """The pretrained tower that encodes photos."""
-        backbone = ImageBackbone(self.preprocessor.encoder)
-        backbone.model.run_eagerly = self._is_eager
-        return backbone
+        """The first of the `towers`."""
+        return self.towers[0]
+
+    @cached_property
+    def reader(self) -> KerasReader:
+        """The text side of the pretrained VQA model that it starts from."""
+        return open_reader(self.preprocessor.encoder)
 
     @cached_property
     def _explainer(self) -> keras.Model:
@@ -226,12 +281,20 @@ class Run:
         model.jit_compile, model.run_eagerly = suits_xla(model), self._is_eager
         return model
 
+    def _read(self, source: FeatureSource, question: Question) -> Reading:
+        """The last photo's keys and values are kept for its next question. Nothing is cached on disk."""
+        patches, remembered = source.patches("photo"), self._remembered
+        if remembered[0] is None or not np.array_equal(remembered[0].view("u1"), patches.view("u1")):
+            self._remembered = remembered = patches.copy(), self.reader.remember(patches)
+        return next(self.reader.read([(remembered[1], [Asked(question.text, question.choices)])]))
+
     def _encode(self, photo: Photo) -> tuple[ImageFeatures, Image.Image]:
         identity = self.preprocessor.encoder
         if identity.is_imported:
             raise InputError(f"This model needs {identity}. Give `features` and an image id.")
         image = open_photo(photo, identity.decoding)
-        features = self.backbone.encode(image)
+        seen = [tower.encode(image) for tower in self.towers]
+        features = ImageFeatures.of_towers(seen, identity.grid) if reader_kind(identity) else seen[0]
         image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
         return features, image
 
@@ -240,7 +303,8 @@ def load(path: PathLike, compiled: bool = True) -> Run:
     """Open a run. No code is run from it, so import any layers of your own first.
 
     Args:
-        path: A folder, or `hf://owner/name[@revision]` on the Hugging Face Hub.
+        path: A folder, or `hf://owner/name[@revision]` on the Hugging Face Hub. A pretrained VQA
+            model, such as `hf://Salesforce/blip-vqa-base`, answers as it is.
         compiled: Whether the first `ask` takes a few seconds to make the later ones fast.
             Turn it off for a question or two.
 

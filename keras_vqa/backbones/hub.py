@@ -14,6 +14,7 @@ _FILES = ["*.json", "*.safetensors", "*.weights.h5", "spiece.model"]
 
 def pinned(encoder: EncoderId) -> EncoderId:
     """A hub backbone with the commit that its name stands for now, or did when last online."""
+    encoder = replace(encoder, companion=encoder.companion and pinned(encoder.companion))
     if not encoder.name.startswith(HUB) or len(encoder.revision) == 40:
         return encoder
     return replace(encoder, revision=_hub_config(encoder).parent.name)

@@ -1,8 +1,9 @@
 """Which backbone made some features, told without loading it."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from keras_vqa.errors import InputError
 from keras_vqa.limits import MAX_REGIONS
@@ -30,6 +31,7 @@ class EncoderId:
         revision: A hub backbone's commit, once it is known.
         decoding: The rule that photos were decoded by, from `keras_vqa.photos.decoding`. Stores
             and runs that record none have the first.
+        companion: Beside a pretrained VQA model, a second tower that gives the regions.
     """
 
     name: str
@@ -38,6 +40,15 @@ class EncoderId:
     folder: str = field(default="", compare=False)
     revision: str = ""
     decoding: int = 1
+    companion: "EncoderId | None" = None
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "EncoderId":
+        companion = fields.get("companion")
+        return cls(**fields | {"companion": companion and cls.from_json(companion)})
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v is not None})
 
     @classmethod
     def of_backbone(cls, backbone: str, resolution: int, grid: int) -> "EncoderId":
@@ -61,8 +72,25 @@ class EncoderId:
 
     def matches(self, other: "EncoderId") -> bool:
         """Whether all that is known of both is the same, but for the decoding of rare photos."""
-        is_same = self == replace(other, revision=self.revision, decoding=self.decoding)
-        return is_same and len({self.revision, other.revision} - {""}) < 2
+        ours, theirs = self.companion, other.companion
+        if not (ours.matches(theirs) if ours and theirs else ours is theirs):
+            return False
+        alike = replace(other, revision=self.revision, decoding=self.decoding, companion=ours)
+        return self == alike and len({self.revision, other.revision} - {""}) < 2
+
+    @property
+    def reading_tower(self) -> "EncoderId":
+        """Of a pretrained VQA model, its own image tower with every patch."""
+        return replace(self, grid=0, companion=None)
+
+    @property
+    def towers(self) -> list["EncoderId"]:
+        """Of a pretrained VQA model, all that a photo goes through."""
+        return [self.reading_tower, *filter(None, [self.companion])]
+
+    @property
+    def short_name(self) -> str:
+        return next((short for short, full in BACKBONES.items() if full == self.name), self.name)
 
     @property
     def is_imported(self) -> bool:
@@ -72,10 +100,10 @@ class EncoderId:
     def __str__(self) -> str:
         if self.is_imported:
             return f"imported {self.name} features"
-        name = next((short for short, full in BACKBONES.items() if full == self.name), self.name)
         where = f" ({self.folder})" if self.folder else ""
         where += f"@{self.revision}" if self.revision else ""
-        return f"{name}{where} at resolution {self.resolution}, grid {self.grid}"
+        beside = f", beside {self.companion}" if self.companion else ""
+        return f"{self.short_name}{where} at resolution {self.resolution}, grid {self.grid}{beside}"
 
 
 def file_digest(path: Path) -> str:

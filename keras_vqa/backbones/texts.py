@@ -17,6 +17,7 @@ _TEXTS_PER_BATCH = 16
 
 def text_vectors(encoder: EncoderId, texts: Sequence[str]) -> np.ndarray | None:
     """`(texts, width)`, cached as photos are; None if the backbone has no text tower."""
+    encoder = encoder.companion or encoder
     folder = backbone_folder(encoder)
     if folder is None or not is_siglip(folder):
         return None

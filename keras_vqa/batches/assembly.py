@@ -1,6 +1,6 @@
 """Batches for a model, assembled in NumPy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -17,8 +17,11 @@ from keras_vqa.errors import InputError
 from keras_vqa.features import FeatureSource
 from keras_vqa.inputs import Signature
 from keras_vqa.questions import QuestionSet
+from keras_vqa.reading.cache import Readings
+from keras_vqa.reading.reader import Reading
 from keras_vqa.settings import Settings
 from keras_vqa.text import Vocabulary
+from keras_vqa.text.vocabulary import UNKNOWN_ID
 
 Inputs = dict[str, np.ndarray]
 Batch = tuple[Inputs, np.ndarray, np.ndarray]
@@ -46,6 +49,7 @@ class Batches:
         signature: What the model reads; by default, what the settings' family does.
         even: Gives every plain training batch one size, by repeating a few questions. Packs
             always have one shape.
+        readings: What a pretrained VQA model made of each question, in place of the cache's.
 
     Attributes:
         finish: What `dataset` does to each batch last; by default, nothing.
@@ -61,6 +65,7 @@ class Batches:
         replicas: int = 1,
         signature: Signature | None = None,
         even: bool = True,
+        readings: Sequence[Reading] | None = None,
     ) -> None:
         if not len(questions):
             raise InputError(f"{questions.source} has no questions.")
@@ -72,6 +77,10 @@ class Batches:
         self.settings, self.training = settings, training
         self.finish: Callable[[Batch], Any] = tuple
         self.encoded = EncodedQuestions(questions, vocabulary, settings, signature)
+
+        self.readings: Sequence[Reading] | Readings | None = readings
+        if readings is None and "reading" in signature:
+            self.readings = Readings(questions, features)
 
         self._image_ids = questions.images
         self._regions = signature.room("regions", features.max_regions(self._image_ids))
@@ -107,13 +116,28 @@ class Batches:
         targets = self.encoded.targets(layout.questions, random)
         weights = real * np.float32(real.size / max(real.sum(), 1))
         part = slice(len(real) * shard[0] // shard[1], len(real) * (shard[0] + 1) // shard[1])
-        return self.inputs(layout[part]), targets[part], weights[part]
+        inputs = self.inputs(layout[part])
+        if self.training and "tokens" in inputs and (rate := self.settings.words.unknown_rate):
+            # No training word is unknown, so the model would never learn to do without one.
+            random, tokens = np.random.default_rng([self.settings.seed, 3, epoch, step]), inputs["tokens"]
+            is_lost = (random.random(tokens.shape) < rate) & (tokens > 0)
+            inputs["tokens"] = np.where(is_lost, UNKNOWN_ID, tokens)
+        return inputs, targets[part], weights[part]
+
+    def reading(self, number: int) -> Reading | None:
+        """What the pretrained VQA model made of a question, if the model reads that."""
+        return None if self.readings is None else self.readings[number]
 
     def inputs(self, layout: Layout) -> Inputs:
         """What the model reads of the questions in `layout`."""
         inputs = {"image_index": layout.image_index, **self._words(layout)}
-        if "choices" in self.signature:
-            inputs["choices"] = self._choices(layout)
+        if (choices := self.choices(layout)) is not None:
+            inputs["choices"] = choices
+        if self.readings is not None:
+            shape = (*layout.questions.shape, self.signature.sizes["reading"])
+            inputs["reading"] = np.zeros(shape, "float32")
+            for slot in zip(*np.nonzero(layout.questions >= 0), strict=True):
+                inputs["reading"][slot] = self.readings[layout.questions[slot]].vector
         if any(name in self.signature for name in _IMAGE_DTYPES):
             inputs |= self._images(layout)
         return {name: inputs[name] for name in self.signature.names}
@@ -152,7 +176,10 @@ class Batches:
         padded[row, place] = values
         return padded
 
-    def _choices(self, layout: Layout) -> np.ndarray:
+    def choices(self, layout: Layout) -> np.ndarray | None:
+        """The input of that name, if the model has it."""
+        if "choices" not in self.signature:
+            return None
         slots = np.nonzero(layout.questions >= 0)
         question, choice, rows = self.encoded.choices.gather(layout.questions[slots])
         words = self._padded(self.encoded.choice_tokens, rows, "choice_words")
@@ -178,7 +205,7 @@ class Batches:
 
     def _read_image(self, image_id: str) -> Inputs:
         if "boxes" in self.signature or "pooled" in self.signature:
-            parts = dict(vars(self.features[image_id]))
+            parts = dict(vars(self.features.without_patches(image_id)))
         else:
             parts = {"regions": self.features.regions(image_id)}
         return parts | {"region_mask": np.ones(len(parts["regions"]), bool)}

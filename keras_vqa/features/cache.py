@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from rich.filesize import decimal
 
 from keras_vqa.backbones.cache import backbone_cache, check_writable, read_entry, write_entry
 from keras_vqa.backbones.hub import pinned
@@ -134,7 +135,7 @@ class PhotoFeatures(FeatureSource):
                     for entry, seen, image in zip(targets, pixels, backbone(pixels), strict=False):
                         # Of the pixels, since features differ in the last bit between machines.
                         key = hashlib.sha256(seen.data).digest()[: self._key_bytes]
-                        write_entry(entry, np.vstack([image.pooled, image.regions]), key)
+                        write_entry(entry, image.as_rows(), key)
                 advance(len(batch))
         return problems
 
@@ -142,8 +143,11 @@ class PhotoFeatures(FeatureSource):
         check_writable(self._folder)
         from keras_vqa.backbones.images import ImageBackbone  # Imports Keras.
 
-        note(f"Encoding {photo_count:,} photos with {self.encoder}")
-        return ImageBackbone(self.encoder)
+        backbone = ImageBackbone(self.encoder)
+        _, regions, width = backbone.model.outputs[0].shape
+        size = decimal(photo_count * 2 * (1 + regions) * width)
+        note(f"Encoding {photo_count:,} photos with {self.encoder}, into {size} on disk")
+        return backbone
 
 
 def _entry_folder(encoder: EncoderId, root: Path | None) -> Path:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from keras_vqa.backbones.identity import EncoderId
+from keras_vqa.backbones.readers import named_backbone
 from keras_vqa.console import note
-from keras_vqa.features.cache import PhotoFeatures
+from keras_vqa.features.patched import open_photos
 from keras_vqa.features.store import FeatureStore
 from keras_vqa.features.writing import building_store, write_images
 from keras_vqa.files import PathLike
@@ -28,7 +28,7 @@ def extract(
 
     Args:
         folder: Searched with its subfolders. Or each image id's file, as in `QuestionSet.photos`.
-        backbone: The default preset's, if none is given.
+        backbone: The `small` preset's, if none is given.
         overwrite: Replace `out` even if it is not a store of extracted features.
 
     ```python
@@ -38,15 +38,14 @@ def extract(
     """
     inputs = list(folder.values()) if isinstance(folder, Mapping) else [folder]
     target = check_output(out, "extracted-store", inputs=inputs, overwrite=overwrite)
-    backbone = backbone or BackboneSettings()
-    encoder = EncoderId.of_backbone(backbone.name, backbone.resolution, backbone.grid)
+    encoder = named_backbone(backbone or BackboneSettings())
     photos = PhotoFolders(folder)
     if photos.others:
         count = len(photos.others)
         note(f"Leaving out {count:,} file(s) that are not photos: {photos.describe_others()}")
     names = list(folder) if isinstance(folder, Mapping) else photos.index.names
     with building_store(target) as store:
-        features = PhotoFeatures(photos, encoder, names, cache=store.parent)
+        features = open_photos(photos, encoder, names, cache=store.parent)
         write_images(
             store,
             ((name, features[name]) for name in names),

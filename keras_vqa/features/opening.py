@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from keras_vqa.backbones.identity import EncoderId
 from keras_vqa.console import note
 from keras_vqa.errors import InputError, listing
-from keras_vqa.features.cache import PhotoFeatures
+from keras_vqa.features.patched import open_photos
 from keras_vqa.features.signatures import check_same_detector
 from keras_vqa.features.source import FeatureSource
 from keras_vqa.features.store import FeatureStore
@@ -34,7 +34,7 @@ def open_features(
     if images is not None:
         if encoder.is_imported:
             raise InputError(f"This model needs {encoder}, so give `features`, not photos.")
-        return PhotoFeatures(images, encoder, image_ids)
+        return open_photos(images, encoder, image_ids)
     source = _as_source(features)
     source.index.positions(image_ids)
     return source

@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_vqa.backbones.identity import EncoderId
 from keras_vqa.backbones.regions import ImageFeatures, grid_boxes
+from keras_vqa.errors import InputError
 from keras_vqa.photos.index import ImageIndex
 from keras_vqa.photos.names import ImageId
 
@@ -35,11 +36,24 @@ class FeatureSource(ABC):
 
     def regions(self, image_id: ImageId) -> np.ndarray:
         """`self[image_id].regions`, without reading the rest where that is quicker."""
-        return self[image_id].regions
+        return self.without_patches(image_id).regions
+
+    def without_patches(self, image_id: ImageId) -> ImageFeatures:
+        """`self[image_id]`, without reading the patches, which are most of it."""
+        return self[image_id]
+
+    def patches(self, image_id: ImageId) -> np.ndarray:
+        """`self[image_id].patches`, which a pretrained VQA model needs."""
+        if (patches := self[image_id].patches) is None:
+            raise InputError(
+                f"The features of {self.index.place} lack the patches that {self.encoder} reads. "
+                "Give the photos, or a store that `extract` made."
+            )
+        return patches
 
     def max_regions(self, image_ids: Iterable[str]) -> int:
         """The most regions that any of these images has. Missing images raise `InputError`."""
-        return len(self[self.index.names[min(self.index.positions(image_ids).values())]].regions)
+        return len(self.regions(self.index.names[min(self.index.positions(image_ids).values())]))
 
     def content_key(self, image_id: ImageId) -> bytes:
         """Equal for copies of one photo, whatever their names, and different otherwise.
@@ -53,7 +67,7 @@ class FeatureSource(ABC):
         """A digest of these images' features, or of an even sample of a large set's."""
         digest = hashlib.sha256()
         for image_id in image_ids[:: 1 + len(image_ids) // _FINGERPRINTED_IMAGES]:
-            digest.update(self[image_id].pooled.tobytes())
+            digest.update(self.without_patches(image_id).pooled.tobytes())
         return digest.hexdigest()
 
     def signature(self) -> str:

@@ -6,6 +6,7 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -23,8 +24,8 @@ from keras_vqa.photos.index import ImageIndex, Location
 from keras_vqa.photos.names import ImageId
 
 FORMAT = "keras-vqa features"
-FORMAT_VERSION = 1
-ARRAYS = {"regions": "float16", "boxes": "float32", "pooled": "float16"}
+FORMAT_VERSION = 2  # A store without patches has the layout of version 1, and that number.
+ARRAYS = {"regions": "float16", "boxes": "float32", "pooled": "float16", "patches": "float16"}
 
 _IMPORTERS_LABEL = re.compile(r"region|\d+x\d+-grid")
 
@@ -86,6 +87,10 @@ class FeatureStore(FeatureSource):
         return len(self.index.matches(image_id)) == 1
 
     def __getitem__(self, image_id: ImageId) -> ImageFeatures:
+        file, row = self._rows[self.index.position(image_id)]
+        return replace(file.image(row), patches=file.patches(row))
+
+    def without_patches(self, image_id: ImageId) -> ImageFeatures:
         file, row = self._rows[self.index.position(image_id)]
         return file.image(row)
 
@@ -153,7 +158,7 @@ class _StoreFile:
                 f"{self.path} is not a feature store. `keras-vqa import-features` makes one."
             )
         check_format_version(file.attrs["format_version"], FORMAT_VERSION, self.path)
-        self.encoder = EncoderId(**json.loads(file.attrs["encoder"]))
+        self.encoder = EncoderId.from_json(json.loads(file.attrs["encoder"]))
         self.folders: list[str] = json.loads(file.attrs.get("photo_folders", "[]"))
         is_labelled = self.encoder.is_imported and _IMPORTERS_LABEL.fullmatch(self.encoder.name)
         self._is_unnamed = is_labelled and not file.attrs.get("named")
@@ -162,12 +167,14 @@ class _StoreFile:
         self.offsets: list[int] = file["offsets"][:].tolist()
         keys = file.get("content_keys", ())
         self._keys = {row: key.tobytes() for row, key in enumerate(keys[:])}
-        direct = {name: direct_rows(raw, file[name]) for name in ARRAYS}
+        self._patches = len(file.get("patches", ())) // len(self.names)
+        arrays = [name for name in ARRAYS if name != "patches" or self._patches]
+        direct = {name: direct_rows(raw, file[name]) for name in arrays}
         if all(direct.values()):
             self._arrays: dict[str, Any] = direct
             file.close()
         else:
-            self._arrays = {name: file[name] for name in ARRAYS}
+            self._arrays = {name: file[name] for name in arrays}
 
     def _read(self, array: str, start: int, stop: int) -> np.ndarray:
         if not self.close.alive:
@@ -183,6 +190,10 @@ class _StoreFile:
     def image(self, row: int) -> ImageFeatures:
         boxes = self._read("boxes", self.offsets[row], self.offsets[row + 1])
         return ImageFeatures(self.regions(row), boxes, self._read("pooled", row, row + 1)[0])
+
+    def patches(self, row: int) -> np.ndarray | None:
+        count = self._patches
+        return self._read("patches", row * count, (row + 1) * count) if count else None
 
     def content_key(self, row: int) -> bytes:
         if row not in self._keys:  # Version 0.3 stored none.

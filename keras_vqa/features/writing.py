@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 
 import h5py
@@ -19,7 +18,7 @@ from keras_vqa.outputs import check_output
 from keras_vqa.photos.names import ImageId
 
 _PREPROCESSING = (
-    "upright RGB on white, stretched to a square (bilinear, antialiased), "
+    "upright RGB on white, stretched to a square (antialiased), "
     "scaled as the backbone's publisher states"
 )
 _CHUNK_BYTES = 2**18
@@ -69,17 +68,20 @@ def write_images(
     """
     with replacing(path) as temporary, h5py.File(temporary, "w", rdcc_nbytes=0) as file:
         keys: dict[str, bytes] = {}
-        offsets, waiting, width = [0], [], 0
+        offsets, waiting, width, patch_shapes = [0], [], 0, set()
         for image_id, image in images:
             width = width or image.regions.shape[-1]
             if str(image_id) in keys:
                 raise InputError(f"Image {image_id} was given twice.")
             _check(image_id, image, width)
-            arrays = (np.asarray(getattr(image, name), dtype) for name, dtype in ARRAYS.items())
-            waiting.append(ImageFeatures(*arrays))
+            given = {name: x for name, x in vars(image).items() if x is not None}
+            waiting.append(ImageFeatures(**{n: np.asarray(x, ARRAYS[n]) for n, x in given.items()}))
+            patch_shapes.add(np.shape(image.patches))
+            if len(patch_shapes) > 1:
+                raise InputError(f"Image {image_id} has patches of another shape than the others.")
             keys[str(image_id)] = key_of(image_id) if key_of else content_key(waiting[-1])
             offsets.append(offsets[-1] + len(image.regions))
-            if offsets[-1] - offsets[-1 - len(waiting)] >= _BUFFERED_REGIONS:
+            if offsets[-1] - offsets[-1 - len(waiting)] >= _BUFFERED_REGIONS or "patches" in given:
                 _append(file, waiting)
                 waiting = []
         if not keys:
@@ -91,8 +93,8 @@ def write_images(
         file.create_dataset("image_ids", data=list(keys), dtype=h5py.string_dtype())
         file.attrs.update(
             format=FORMAT,
-            format_version=FORMAT_VERSION,
-            encoder=json.dumps(asdict(encoder)),
+            format_version=FORMAT_VERSION if "patches" in file else 1,
+            encoder=json.dumps(encoder.to_json()),
             preprocessing="" if encoder.is_imported else _PREPROCESSING,
             photo_folders=json.dumps(photo_folders),
             named=is_named,
@@ -119,6 +121,8 @@ def _check(image_id: ImageId, image: ImageFeatures, width: int) -> None:
 
 def _append(file: h5py.File, images: list[ImageFeatures]) -> None:
     for name, dtype in ARRAYS.items():
+        if getattr(images[0], name) is None:
+            continue
         rows = np.vstack([getattr(image, name) for image in images])
         width = rows.shape[1]
         if name not in file:

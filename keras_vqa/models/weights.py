@@ -31,8 +31,9 @@ class TrainingSample:
 
     @cached_property
     def _images(self) -> list[ImageFeatures]:
-        count = max(1, _SAMPLED_VALUES // self.features[self.image_ids[0]].regions.size)
-        return [self.features[name] for name in self.image_ids[:: 1 + len(self.image_ids) // count]]
+        count = max(1, _SAMPLED_VALUES // self.features.regions(self.image_ids[0]).size)
+        names = self.image_ids[:: 1 + len(self.image_ids) // count]
+        return [self.features.without_patches(name) for name in names]
 
     @cached_property
     def regions(self) -> np.ndarray:

@@ -4,10 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import keras
 
+from keras_vqa.backbones.readers import named_backbone, reader_kind
 from keras_vqa.batches import Batches
 from keras_vqa.batches.serving import serve_epochs
 from keras_vqa.console import note, silenced
@@ -28,9 +30,11 @@ from keras_vqa.questions import QuestionSet
 from keras_vqa.questions.images import has_embedded_photos
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.questions.splits import default_split, select_split, training_splits
+from keras_vqa.reading.loading import reader_sizes, word_pieces
 from keras_vqa.settings import OWN_MODEL, Settings
 from keras_vqa.settings import preset as preset_settings
 from keras_vqa.text import Vocabulary
+from keras_vqa.text.spelling import Speller
 
 _WORD_STEP = 8  # A plain model's rows of words are a multiple of this long.
 
@@ -96,7 +100,7 @@ class Preprocessor:
         with silenced(not verbose):
             train, _ = training_splits(as_questions(questions), split)
             train.require_answers()
-            source = feature_source([train], images, features, backbone_of(chosen))
+            source = feature_source([train], images, features, named_backbone(chosen.backbone))
         return cls.fit(train, source, chosen)
 
     @classmethod
@@ -110,6 +114,8 @@ class Preprocessor:
         """`from_questions`, for features that are open already and maybe a known vocabulary."""
         vocabulary = vocabulary or Vocabulary.fit(train, settings)
         sizes = {}
+        if reader_kind(features.encoder):
+            sizes["reading"] = reader_sizes(features.encoder).reading
         if settings.model.family == OWN_MODEL:
             # With fixed lengths, even a model that ignores padding answers alike in any batch.
             texts = {"words": {q.text for q in train}}
@@ -120,7 +126,7 @@ class Preprocessor:
                     settings.words.limit, _WORD_STEP * math.ceil((longest + 1) / _WORD_STEP)
                 )
             if not features.encoder.is_imported:
-                sizes["regions"] = len(features[train[0].image].regions)
+                sizes["regions"] = len(features.regions(train[0].image))
         return cls(
             settings=settings,
             vocabulary=vocabulary,
@@ -144,9 +150,15 @@ class Preprocessor:
         | `region_mask` | regions | True for real regions |
         | `boxes` | regions, 4 | Left, top, right and bottom, as shares of the photo |
         | `pooled` | width | The image as one vector |
+        | `reading` | reading | A pretrained VQA model's states, if the backbone is one |
         """
         if not names or set(names) - INPUTS.keys():
             raise InputError(f"Name one or more of {', '.join(INPUTS)}. Received: {names}")
+        if "reading" in names and "reading" not in self.sizes:
+            raise InputError(
+                f"`reading` needs a backbone that is a whole VQA model, as the preset `default` "
+                f"has. Received: {self.encoder}"
+            )
         sizes = {**self.sizes, "width": self.feature_width}
         return Signature(names, packed=False, sizes=sizes).keras_inputs("float32")
 
@@ -199,6 +211,9 @@ class Preprocessor:
     ) -> Batches:
         """The `Batches` that `model` reads. Says so if it cannot read some questions to the end."""
         signature = Signature.of(model)
+        if "reading" in signature:
+            mend = self.speller.mend
+            questions = questions.holding(replace(q, text=mend(q.text)) for q in questions)
         batches = Batches(
             questions, features, self.vocabulary, self.settings, signature=signature, **options
         )
@@ -208,6 +223,11 @@ class Preprocessor:
                 f"{encoded.word_limit} words that the model reads (`words.limit`), and are cut."
             )
         return batches
+
+    @cached_property
+    def speller(self) -> Speller:
+        """For a model that reads a pretrained one's states, which knows what is a real word."""
+        return Speller(self.vocabulary.words, word_pieces(self.encoder).knows)
 
     def open_features(
         self, questions: QuestionSet, images: Images, features: Features
@@ -237,12 +257,6 @@ def _common_questions(train: QuestionSet, vocabulary: Vocabulary, count: int = 4
         if times >= 3:
             by_opening.setdefault(tuple(vocabulary.split(text)[:2]), text)
     return list(by_opening.values())[:count]
-
-
-def backbone_of(settings: Settings) -> EncoderId:
-    """The backbone that the settings name."""
-    given = settings.backbone
-    return EncoderId.of_backbone(given.name, given.resolution, given.grid)
 
 
 def feature_source(

@@ -101,7 +101,7 @@ def _contents(
         "majority": majority,
         "totals": [(percent(column), *interval(column, questions)) for column in columns],
         "trained_on": [r.trained_on(questions, s) for r, s in zip(runs, sources, strict=True)],
-        "curves": charts.training(run.folder.read_history() if run.folder else []),
+        "curves": charts.training(run.folder.read_history() if run.is_trained else []),
         "types": analysis.by_type(questions, columns),
         "confusions": analysis.confusions(results, questions.scorer),
         "calibration": bins,

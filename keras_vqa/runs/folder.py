@@ -3,7 +3,7 @@
 import csv
 import json
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from keras_vqa.scoring.results import write_csv
 from keras_vqa.settings import Settings
 from keras_vqa.text import Vocabulary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _PLAIN_FIELDS = ("feature_width", "detector", "sizes", "examples")  # A preprocessor's, as JSON.
 
@@ -40,12 +40,14 @@ class RunDescription:
     Attributes:
         data: The training data's fingerprint; None for a model that `save` wrote.
         temperature: Divides the logits, so that a confidence is about the chance of being right.
+        blend: The factors of `keras_vqa.answering.ranking.Blend`.
         format_version: Of the folder that it was read from.
     """
 
     preprocessor: Preprocessor
     data: str | None
     temperature: float = 1.0
+    blend: tuple[float, float] = (1.0, 1.0)
     format_version: int = FORMAT_VERSION
 
 
@@ -73,9 +75,10 @@ class RunFolder:
                 run = format_1.upgraded(run)
             file = self.path / PRIVATE_FILE
             run, file = with_private(run, self.path), self._description
-            settings, encoder = Settings().override(run["settings"]), EncoderId(**run["encoder"])
+            settings, encoder = Settings().override(run["settings"]), EncoderId.from_json(run["encoder"])
             scorer, plain = run["scorer"], {name: run[name] for name in _PLAIN_FIELDS}
-            details = run["data"], run["temperature"], run["format_version"]
+            known, new = run["blend"] if run["format_version"] > 2 else RunDescription.blend
+            details = run["data"], run["temperature"], (known, new), run["format_version"]
             names = []
             for file in self._vocabularies:
                 names.append(json.loads(file.read_bytes()))
@@ -98,10 +101,11 @@ class RunFolder:
             "format_version": FORMAT_VERSION,
             "settings": preprocessor.settings.flat(),
             "scorer": vocabulary.scorer,
-            "encoder": asdict(preprocessor.encoder),
+            "encoder": preprocessor.encoder.to_json(),
             **{name: getattr(preprocessor, name) for name in _PLAIN_FIELDS},
             "data": run.data,
             "temperature": run.temperature,
+            "blend": run.blend,
         }
         write_json(self._description, set_private_aside(content, self.path))
         for file, names in zip(

@@ -1,7 +1,8 @@
 """The benchmarks' scores and results files."""
 
 from keras_vqa.scoring.intervals import interval
-from keras_vqa.scoring.results import Candidate, Ranking, score, write_results
+from keras_vqa.scoring.rankings import Candidate, Ranking
+from keras_vqa.scoring.results import score, write_results
 from keras_vqa.scoring.scorers import SCORERS, Scorer, accuracies, score_answers
 from keras_vqa.scoring.vqa import normalize_answer
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from keras_vqa.errors import InputError, listing
 from keras_vqa.files import PathLike, replacing, write_json
@@ -15,17 +15,10 @@ from keras_vqa.questions.documents import read_json, read_text
 from keras_vqa.questions.reading import Questions, as_questions, require_distinct_ids
 from keras_vqa.questions.records import Question, QuestionSet
 from keras_vqa.questions.splits import default_split
+from keras_vqa.scoring.rankings import Ranking
 from keras_vqa.scoring.scorers import score_answers
 
 
-class Candidate(NamedTuple):
-    """An answer, and the model's confidence in it from 0 to 1."""
-
-    answer: str
-    score: float
-
-
-Ranking = list[Candidate]  # Best first.
 
 TRUST_COLUMNS = ("sure", "warnings")
 

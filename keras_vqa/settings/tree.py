@@ -25,6 +25,7 @@ class BackboneSettings:
     name: str = "dinov2-small"
     resolution: int = _within(224, 32)
     grid: int = _within(4, 0)
+    companion: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class WordSettings:
     limit: int = _within(32, 1)
     spread: float = _within(0.3, 0)
     min_count: int = _within(1, 1)
+    unknown_rate: float = _within(0.0, 0, 1)
     symbols: bool = False
     per_path: bool = False
     pretrained: bool = False
@@ -68,6 +70,17 @@ class ModelSettings:
     vision: Literal["attention", "mean", "pooled"] = "attention"
     attention_penalty: float = _within(0.0, 0)
     tag_width: int = _within(0, 0)
+
+
+@dataclass(frozen=True)
+class AdapterSettings:
+    """The part of a model that reads a pretrained VQA model's states."""
+
+    units: int = _within(256, 1)
+    members: int = _within(2, 1)
+    dropout: float = _within(0.5, 0, 1)
+    share: float = _within(0.5, 0, 1)
+    new_answers: bool = True
 
 
 @dataclass(frozen=True)
@@ -133,6 +146,7 @@ class Settings:
     num_answers: int = _within(3000, 1)
     questions_per_image: int = _within(1, 1)
     validation_share: float = _within(0.1, 0, 1)
+    folds: int = _within(0, 0)
     loss: Literal["sigmoid", "softmax"] = "sigmoid"
     precision: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"] = "auto"
     devices: Literal["one", "all"] = "one"
@@ -140,6 +154,7 @@ class Settings:
     words: WordSettings = WordSettings()
     encoder: EncoderSettings = EncoderSettings()
     model: ModelSettings = ModelSettings()
+    adapter: AdapterSettings = AdapterSettings()
     dropout: DropoutSettings = DropoutSettings()
     siamese: SiameseSettings = SiameseSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
@@ -151,6 +166,8 @@ class Settings:
 
     def check(self) -> None:
         """Refuse settings that contradict each other. A family checks its own as it is built."""
+        if self.folds == 1:
+            raise InputError("`folds` must be at least 2, or 0 for none.")
         if self.encoder.depth == 0 and self.encoder.paths > 1:
             raise InputError("`encoder.paths` needs `encoder.depth` of at least 1.")
         if self.words.per_path and self.encoder.structure == "joined" and self.encoder.paths > 1:

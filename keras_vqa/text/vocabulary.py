@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
-from keras_vqa.questions import QuestionSet
-from keras_vqa.scoring import SCORERS
-from keras_vqa.settings import OWN_MODEL, Settings
+from keras_vqa.questions.records import QuestionSet
+from keras_vqa.scoring.scorers import SCORERS
+from keras_vqa.settings.tree import OWN_MODEL, Settings
 from keras_vqa.text.tokens import tokenize
 
 PADDING, UNKNOWN = "<padding>", "<unknown>"
@@ -66,6 +67,16 @@ class Vocabulary:
     def answer_id(self, answer: str) -> int | None:
         """The class of an answer in any spelling, if it has one."""
         return self.answer_ids.get(SCORERS[self.scorer].key(answer))
+
+    def closest_answer_id(self, answer: str) -> int | None:
+        """`answer_id`, or else the commonest answer with the same words, such as `bar_stool`."""
+        exact = self.answer_id(answer)
+        return self.answers_by_words.get(" ".join(self.split(answer))) if exact is None else exact
+
+    @cached_property
+    def answers_by_words(self) -> dict[str, int]:
+        numbered = reversed(list(enumerate(self.answers)))
+        return {" ".join(self.split(answer)): at for at, answer in numbered}
 
 
 def common_answers(questions: QuestionSet, count: int) -> list[str]:

@@ -21,7 +21,7 @@ INPUTS = {
     "region_mask": ("bool", ("regions",)),
     "boxes": ("float32", ("regions", "corners")),
     "pooled": ("float", ("width",)),
-    "reading": ("float32", ("reading",)),
+    "reading": ("float32", ("states", "state_width")),
 }
 _PACK_INDICES = {
     "image_index": ("int32", ()),

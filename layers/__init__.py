@@ -16,7 +16,7 @@ from keras_vqa.layers.fusions import (
     ReluProductFusion,
 )
 from keras_vqa.layers.losses import AnswerAccuracy, SoftmaxLoss, SoftScoreLoss
-from keras_vqa.layers.members import AverageMembers, MemberDense
+from keras_vqa.layers.members import AverageMembers, MemberDense, MixMembers
 from keras_vqa.layers.packs import MaskedMean, PoolWords, QuestionStarts, SpreadImages
 from keras_vqa.layers.scaling import Standardize
 
@@ -35,6 +35,7 @@ __all__ = [
     "GatedTanh",
     "MaskedMean",
     "MemberDense",
+    "MixMembers",
     "MultiPathEncoder",
     "MutanFusion",
     "ParallelCoAttention",

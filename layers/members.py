@@ -1,5 +1,6 @@
 """Several small models side by side, along the axis before the features."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -78,12 +79,15 @@ class AverageMembers(ConfiguredLayer):
         self.loss = loss
 
     def call(self, logits: Tensor, image_index: Tensor, training: bool = False) -> Tensor:
-        mean = ops.mean(logits, axis=-2)
+        mean = self._mean(logits)
         if training:
-            gap = ops.mean(self._normalizer(logits), axis=-1) - self._normalizer(mean)
+            gap = self._mean(self._normalizer(logits)[..., None])[..., 0] - self._normalizer(mean)
             real = ops.cast(image_index >= 0, gap.dtype)
             self.add_loss(ops.sum(gap * real) / ops.maximum(ops.sum(real), 1))
         return mean
+
+    def _mean(self, values: Tensor) -> Tensor:
+        return ops.mean(values, axis=-2)
 
     def _normalizer(self, logits: Tensor) -> Tensor:
         if self.loss == "softmax":
@@ -92,3 +96,29 @@ class AverageMembers(ConfiguredLayer):
 
     def compute_output_shape(self, logits_shape: Shape) -> Shape:
         return (*logits_shape[:-2], logits_shape[-1])
+
+
+@serializable
+class MixMembers(AverageMembers):
+    """`AverageMembers` with a share for each member. Assign to `shares` to change them later.
+
+    Args:
+        initial_shares: They should add up to 1.
+
+    >>> logits = ops.array([[[4.0], [8.0]]])
+    >>> float(MixMembers("softmax", [0.75, 0.25])(logits, ops.array([0]))[0, 0])
+    5.0
+    """
+
+    def __init__(self, loss: str, initial_shares: Sequence[float], **kwargs: Any) -> None:
+        super().__init__(loss, **kwargs)
+        self.initial_shares = tuple(initial_shares)
+
+    def build(self, logits_shape: Shape) -> None:
+        self.shares = self.add_weight(
+            shape=logits_shape[-2:-1], initializer="zeros", trainable=False, name="shares"
+        )
+        self.shares.assign(list(self.initial_shares))
+
+    def _mean(self, values: Tensor) -> Tensor:
+        return ops.sum(values * self.shares[:, None], axis=-2)

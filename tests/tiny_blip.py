@@ -12,7 +12,15 @@ left right bottom dark how many ? , < > ##s ##ish"""
 _LETTERS = "abcdefghijklmnopqrstuvwxyz"
 PIECES = list(
     dict.fromkeys(
-        ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *_WORDS.split(), *_LETTERS, *(f"##{x}" for x in _LETTERS)]
+        [
+            "[PAD]",
+            "[UNK]",
+            "[CLS]",
+            "[SEP]",
+            *_WORDS.split(),
+            *_LETTERS,
+            *(f"##{x}" for x in _LETTERS),
+        ]
     )
 )
 
@@ -25,7 +33,8 @@ def write_tiny_blip(folder):
         "architectures": ["BlipForQuestionAnswering"],
         "model_type": "blip",
         "text_config": sizes | text | {"layer_norm_eps": 1e-12, "max_position_embeddings": 64},
-        "vision_config": sizes | {"layer_norm_eps": 1e-5, "image_size": RESOLUTION, "patch_size": 8},
+        "vision_config": sizes
+        | {"layer_norm_eps": 1e-5, "image_size": RESOLUTION, "patch_size": 8},
     }
     scaling = {"image_mean": [0.5, 0.45, 0.4], "image_std": [0.25, 0.26, 0.27]}
     (folder / "config.json").write_text(json.dumps(config))

@@ -16,13 +16,11 @@ from keras_vqa.console import note, silenced
 from keras_vqa.errors import InputError
 from keras_vqa.features import FeatureSource
 from keras_vqa.files import PathLike, write_json
-from keras_vqa.models.building import build_family
 from keras_vqa.outputs import check_output
 from keras_vqa.questions import QuestionSet
 from keras_vqa.runs.folder import RunFolder
 from keras_vqa.settings import Settings
 from keras_vqa.settings.variants import Changes
-from keras_vqa.text import Vocabulary
 from keras_vqa.training.callbacks import LAST_MODEL
 from keras_vqa.training.comparison import Trial, write_comparison
 from keras_vqa.training.data import TrainingData
@@ -31,7 +29,7 @@ from keras_vqa.training.fitting import fit
 from keras_vqa.training.processes import run_in_children
 from keras_vqa.training.spaces import Range, Space, checked_space
 from keras_vqa.training.studies import apply_variant
-from keras_vqa.training.unread import refuse_unread
+from keras_vqa.training.unread import refuse_unread, sketch
 
 Scored = tuple[QuestionSet, FeatureSource]
 
@@ -142,7 +140,7 @@ def _distinct_plans(
 
     first_names: dict[str, str] = {}
     for name, plan in plans.items():
-        first = first_names.setdefault(_training_digest(plan), name)
+        first = first_names.setdefault(_training_digest(plan, data), name)
         if first != name:
             note(f'Warning: for this model "{name}" is the same as "{first}", and shares its runs.')
             plans[name] = plans[first]
@@ -156,9 +154,9 @@ def _distinct_plans(
     return plans
 
 
-def _training_digest(plan: Settings) -> str:
+def _training_digest(plan: Settings, data: TrainingData) -> str:
     """Equal for settings that build one model and train it in one way."""
-    model = build_family(plan, Vocabulary("ab", "ab", "exact"), feature_width=2)
+    model = sketch(plan, data)
     config = _GENERATED.sub("", json.dumps(model.get_config(), default=str))
     flat = plan.flat()
     return _digest(

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import keras
 import numpy as np
@@ -11,13 +12,44 @@ from keras import ops
 from keras_vqa.answering.prediction import batch_outputs
 from keras_vqa.answering.ranking import Blend, own_share, rank
 from keras_vqa.batches import Batches
+from keras_vqa.models.adapter import MIXING, USUAL_SHARE, set_adapter_share
 from keras_vqa.models.outputs import log_confidences
 from keras_vqa.scoring import SCORERS
+from keras_vqa.settings import Settings
 from keras_vqa.text import Vocabulary
 
 _TEMPERATURES = 2 ** np.linspace(-1, 3, 33)
 _FACTORS = 2.0 ** np.arange(-5, 7)
+_SHARES = (0.15, 0.35, 0.5, USUAL_SHARE, 0.8, 1.0)
 _CALIBRATED_ON = range(30, 4096)  # Fewer questions say too little, and more add nothing.
+
+
+class Calibration(NamedTuple):
+    """What is chosen on held-out questions, after training.
+
+    Attributes:
+        temperature: Divides the logits (Guo et al., 2017).
+        share: The adapter's, against the family's; None where there is none to choose.
+    """
+
+    temperature: float
+    blend: Blend
+    share: float | None = None
+
+    def apply(self, model: keras.Model) -> None:
+        """Give a model the part that lies in its weights."""
+        if self.share is not None:
+            set_adapter_share(model, self.share)
+
+
+class Validated(Protocol):
+    """A trained model that returns logits, and questions that it did not train on."""
+
+    candidate: keras.Model
+    vocabulary: Vocabulary
+
+    @property
+    def batches(self) -> Batches: ...
 
 
 @dataclass(frozen=True)
@@ -39,8 +71,29 @@ class Outcome:
     is_new: bool = False
 
 
-def outcomes(model: keras.Model, batches: Batches, vocabulary: Vocabulary) -> list[Outcome]:
-    """Of a model that returns logits, on enough of some held-out questions."""
+def calibrate(held_out: Sequence[Validated], settings: Settings) -> Calibration:
+    """The calibration with the best Brier score on the top answer, which rewards both being right
+    and knowing when. With too few questions, one that changes nothing."""
+    new_answers = settings.adapter.new_answers
+    if sum(len(each.batches.questions) for each in held_out) < _CALIBRATED_ON.start:
+        return Calibration(1.0, Blend(new=float(new_answers)))
+    has_adapter = any(layer.name == MIXING for layer in held_out[0].candidate.layers)
+
+    def fitted(share: float | None) -> tuple[float, Calibration]:
+        for each in held_out:
+            Calibration(1, Blend(), share).apply(each.candidate)
+        cost, temperature, blend = best_fit(
+            [x for h in held_out for x in _outcomes(h)], new_answers
+        )
+        moved = 0 if share is None else (share - USUAL_SHARE) ** 2
+        return cost + 4 * moved, Calibration(temperature, blend, share)
+
+    shares = _SHARES if has_adapter and settings.adapter.share is None else [None]
+    return min(map(fitted, shares))[1]
+
+
+def _outcomes(held_out: Validated) -> list[Outcome]:
+    model, batches, vocabulary = held_out.candidate, held_out.batches, held_out.vocabulary
     found: list[Outcome] = []
     for step, (numbers, logits) in enumerate(batch_outputs(model, batches)):
         real, choices = numbers >= 0, batches.choices(batches.layout(step))
@@ -63,7 +116,9 @@ def _outcome(
         blend = Blend(new=batches.settings.adapter.new_answers)
         best = [rank(question, row, vocabulary, 1, reading, blend)[0] for row in confidences]
         worth = {answer: score(answer, question) for answer, _ in best}
-        return Outcome(np.array([c for _, c in best]), np.array([worth[a] for a, _ in best]), nothing)
+        return Outcome(
+            np.array([c for _, c in best]), np.array([worth[a] for a, _ in best]), nothing
+        )
     top = confidences[0].argmax()
     trained = confidences[:, top].copy(), nothing + score(vocabulary.answers[top], question)
     if reading is None:
@@ -78,14 +133,8 @@ def _outcome(
     )
 
 
-def calibrate(held_out: Sequence[Outcome], new_answers: bool) -> tuple[float, Blend] | None:
-    """The divisor of the logits (Guo et al., 2017), and the trust in a pretrained model's own
-    answers, with the best Brier score on the top answer. None for too few questions.
-
-    That score rewards both being right and knowing when.
-    """
-    if len(held_out) < _CALIBRATED_ON.start:
-        return None
+def best_fit(held_out: Sequence[Outcome], new_answers: bool) -> tuple[float, float, Blend]:
+    """The least cost, and the temperature and blend that have it."""
     confidence, worth, own_confidence, own_worth, own_probability, is_new = (
         np.array([vars(each)[name] for each in held_out]).reshape(len(held_out), -1)
         for name in vars(held_out[0])
@@ -102,4 +151,4 @@ def calibrate(held_out: Sequence[Outcome], new_answers: bool) -> tuple[float, Bl
     factors = _FACTORS.tolist() if own_probability.any() else [1.0]
     blends = itertools.starmap(Blend, itertools.product(factors, factors if new_answers else [0.0]))
     blend = min(blends, key=lambda each: costs(each).min())
-    return round(float(_TEMPERATURES[costs(blend).argmin()]), 3), blend
+    return costs(blend).min(), round(float(_TEMPERATURES[costs(blend).argmin()]), 3), blend

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from keras_vqa.backbones.readers import named_backbone
+from keras_vqa.backbones.readers import named_backbone, reader_kind
 from keras_vqa.console import note, silenced
 from keras_vqa.errors import InputError
 from keras_vqa.features import EncoderId, Features, FeatureSource, Images
@@ -21,6 +21,7 @@ from keras_vqa.scoring import SCORERS
 from keras_vqa.settings import Settings
 from keras_vqa.text import read_glove, tokenize
 from keras_vqa.text.vocabulary import common_answers
+from keras_vqa.training.forecast import forecast
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,10 @@ def prepare(
             raise InputError(f"{given[1].source} is scored by other rules than {train.source}.")
         vectors = _read_vectors(glove, train.holding([*train, *extra]), settings) if glove else {}
 
-        source = feature_source(given, images, features, encoder or named_backbone(settings.backbone))
+        encoder = encoder or named_backbone(settings.backbone)
+        if features is None and settings.adapter.units and reader_kind(encoder):
+            forecast(encoder, given)
+        source = feature_source(given, images, features, encoder)
         if held is None and settings.validation_share:
             train, held = _hold_out(train, source, settings.validation_share, record)
         if extra:

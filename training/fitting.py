@@ -8,21 +8,23 @@ import keras
 
 from keras_vqa.answering import Run
 from keras_vqa.console import note, progress_bar, silenced
+from keras_vqa.errors import InputError
 from keras_vqa.features import Features, Images
 from keras_vqa.files import PathLike, locked
 from keras_vqa.outputs import check_output
 from keras_vqa.questions.reading import Questions
 from keras_vqa.runs import RunDescription, RunFolder, write_card
 from keras_vqa.runs.folder import FORMAT_VERSION, History
-from keras_vqa.scoring import accuracies, interval, score_answers
+from keras_vqa.scoring import accuracies, interval
 from keras_vqa.settings import OWN_MODEL, Settings
-from keras_vqa.settings import preset as preset_settings
 from keras_vqa.training.callbacks import Progress, SaveEpoch, best_epoch, write_history_if_free
 from keras_vqa.training.checkpoints import restore_checkpoint
 from keras_vqa.training.data import TrainingData, prepare
 from keras_vqa.training.devices import join_hosts, open_devices
+from keras_vqa.training.folds import HeldOut, cross_validate
 from keras_vqa.training.job import Build, Job
 from keras_vqa.training.resuming import began_as, check_resumable
+from keras_vqa.training.starting import starting_settings
 from keras_vqa.training.unread import changed_keys, refuse_unread
 
 Callbacks = Sequence[keras.callbacks.Callback]
@@ -59,7 +61,8 @@ def train(
         validation: Questions to choose the best epoch on; see `prepare`.
         glove: Pretrained word vectors in GloVe's text format.
         init_from: A run whose weights, words and answers to start from.
-        callbacks: Keras callbacks. They see `val_loss`, and `val_accuracy` from 0 to 1.
+        callbacks: Keras callbacks. They see `val_loss`, and `val_accuracy` from 0 to 1, so with
+            them a preset that would train on every photo holds out a tenth.
         skip_missing: Leaves out the questions whose photo is missing, and counts them.
         overwrite: Write into a folder that holds other files. A run is never replaced.
         verbose: 0 prints nothing.
@@ -86,12 +89,25 @@ def train(
     folder = RunFolder(check_output(out, "run", inputs=read, overwrite=overwrite))
     earlier, changes = folder.earlier_run(), settings or {}
     is_under_way = earlier is not None and folder.checkpoint.exists()
-    source = Run(init_from) if init_from and not is_under_way else None
+    # Folds start from the same weights as the run did, also when it is resumed.
+    needs_source = not is_under_way or (earlier and earlier.preprocessor.settings.folds)
+    source = Run(init_from) if init_from and needs_source else None
+    if source and not source.is_trained:
+        raise InputError(
+            f"{source.name} is a pretrained model, not a run. Leave out `init_from`: the preset "
+            "`default` starts from one, and the setting `backbone.name` says which."
+        )
     before = earlier.preprocessor if earlier else source.preprocessor if source else None
 
-    base = starting_settings(preset, model)
+    # A run that goes on has been told what its preset falls back on.
+    with silenced(not verbose or before is not None):
+        seen = features if before is None else before.encoder
+        base = starting_settings(preset, changes, seen, is_own_model=model is not None)
     if before and (preset is None or (earlier and began_as(before.settings, base, changes))):
         base = before.settings
+    if callbacks and base.folds and not (earlier or base.validation_share):
+        # Callbacks watch validation scores, which folds give only at the end.
+        base = base.override({"validation_share": Settings().validation_share})
     chosen, keys = base.override(changes), changed_keys(base, changes)
     if model is None:
         refuse_unread(keys, [chosen])  # Before the photos are encoded.
@@ -114,14 +130,6 @@ def train(
         if keys and (model or glove):
             refuse_unread(keys, [chosen], data, model)
         return fit(data, chosen, folder.path, source, callbacks, model, overwrite)
-
-
-def starting_settings(preset: str | None, model: Build | None) -> Settings:
-    """A preset's settings. A user's model gets siamese dropout only by asking for it."""
-    if model is None:
-        return preset_settings(preset or "default")
-    unasked = {} if preset else {"siamese.output": 0}
-    return preset_settings(preset or "small").override({"model.family": OWN_MODEL, **unasked})
 
 
 def fit(
@@ -150,7 +158,7 @@ def fit(
     with locked(folder.path, f"Another process is training in {folder.path}."):
         earlier = folder.earlier_run()
         job, history = _start(folder, earlier, data, settings, init_from, model)
-        description = _begin(folder, earlier, job, history)
+        _begin(folder, earlier, job, history, init_from)
         epochs, steps = job.settings.epochs, len(job.batches)
         if history:
             note(f"{out} has finished {len(history)} of {epochs} epochs.")
@@ -169,7 +177,7 @@ def fit(
                     Progress(advance, history, latest_interval),
                 )
                 job.run(len(history), callbacks=[*callbacks, *ours])
-        _finish(folder, description, job, history)
+        _finish(folder, job, history, init_from, model)
         counts = {"questions": len(data.train), "photos": len(data.train.images)}
         write_card(folder, folder.read_description(), counts)
     return Run(folder.path, job.candidate)
@@ -194,8 +202,12 @@ def _start(
 
 
 def _begin(
-    folder: RunFolder, earlier: RunDescription | None, job: Job, history: History
-) -> RunDescription:
+    folder: RunFolder,
+    earlier: RunDescription | None,
+    job: Job,
+    history: History,
+    source: Run | None,
+) -> None:
     """Describe the run to the user and in its folder."""
     job.describe()
     settings = job.settings.override({"epochs": max(len(history), job.settings.epochs)})
@@ -204,24 +216,42 @@ def _begin(
     )
     if earlier is None:
         folder.clear()
+        if source:  # It stands if no photo is new enough to calibrate on.
+            description = _calibrated_as(source.description, description)
     else:
-        description = replace(description, temperature=earlier.temperature)
+        description = _calibrated_as(earlier, description)
         best = folder.read_model(earlier)  # If it is damaged, say so before training.
         if earlier.format_version < FORMAT_VERSION:
             folder.write_model(best)
     folder.write_description(description)
-    return description
 
 
-def _finish(folder: RunFolder, description: RunDescription, job: Job, history: History) -> None:
+def _calibrated_as(earlier: RunDescription, run: RunDescription) -> RunDescription:
+    known, new = earlier.blend
+    blend = known, (new or 1.0) * run.preprocessor.settings.adapter.new_answers
+    return replace(run, temperature=earlier.temperature, blend=blend)
+
+
+def _finish(
+    folder: RunFolder, job: Job, history: History, init_from: Run | None, model: Build | None
+) -> None:
     """Go back to the best epoch, and score and calibrate it."""
     job.candidate.load_weights(folder.model)
     write_history_if_free(folder, history)
-    if (held := job.data.validation) is None:
+    data, record, found = job.data, job.preprocessor.record, None
+    if data.validation is not None:
+        found = HeldOut.of([job.validation], job.settings)
+        if record:
+            found.scores["trained_on"] = record.overlap(data.validation, data.features)
+    elif job.settings.folds and "folds" not in folder.read_scores():  # Each epoch drops that.
+        found = cross_validate(data, job.settings, init_from, model)
+    if found is None:
         return
-    job.validation.score()
-    scores = score_answers(job.validation.answers, held)
-    if record := job.preprocessor.record:
-        scores["trained_on"] = record.overlap(held, job.data.features)
-    folder.write_scores(scores | {"epoch": best_epoch(history)["epoch"]})
-    folder.write_description(replace(description, temperature=job.validation.temperature()))
+    temperature, blend, share = found.calibration
+    if share is not None:
+        found.calibration.apply(job.candidate)
+        folder.write_model(job.candidate)
+    folder.write_description(
+        replace(folder.read_description(), temperature=temperature, blend=blend)
+    )
+    folder.write_scores(found.scores | {"epoch": best_epoch(history)["epoch"]})

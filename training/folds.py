@@ -8,35 +8,32 @@ from typing import Any
 import keras
 
 from keras_vqa.answering import Run
-from keras_vqa.answering.ranking import Blend
 from keras_vqa.console import note, progress_bar, silenced
 from keras_vqa.preprocessing import TrainingRecord
 from keras_vqa.questions import QuestionSet
 from keras_vqa.scoring import score_answers
 from keras_vqa.settings import Settings
-from keras_vqa.training.calibration import calibrate
+from keras_vqa.training.calibration import Calibration, calibrate
 from keras_vqa.training.data import TrainingData
 from keras_vqa.training.job import Build, Job
+from keras_vqa.training.validation import Validation
 
 _ENOUGH_QUESTIONS = 1000  # No further fold is trained once so many have been held out.
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """What held-out questions say of a model: `calibration` is None if they are too few."""
+    """What held-out questions say of a model."""
 
     scores: dict[str, Any]
-    calibration: tuple[float, Blend] | None
+    calibration: Calibration
 
     @classmethod
-    def of(cls, jobs: list[Job]) -> "HeldOut":
-        """From trained jobs, each with validation questions of its own."""
-        settings = jobs[0].settings
-        outcomes = [each for job in jobs for each in job.validation.outcomes()]
-        calibration = calibrate(outcomes, settings.adapter.new_answers)
-        temperature, blend = calibration or (1.0, Blend(new=float(settings.adapter.new_answers)))
-        answers = [a for job in jobs for a in job.validation.final_answers(temperature, blend)]
-        sets = [job.data.validation for job in jobs if job.data.validation]
+    def of(cls, validations: list[Validation], settings: Settings) -> "HeldOut":
+        """From trained models, each with questions of its own."""
+        calibration = calibrate(validations, settings)
+        answers = [answer for each in validations for answer in each.final_answers(calibration)]
+        sets = [each.batches.questions for each in validations]
         questions = sets[0].holding(question for each in sets for question in each)
         return cls(score_answers(answers, questions), calibration)
 
@@ -49,7 +46,7 @@ def cross_validate(
     folds = list(_folds(data, settings.folds, record)) if record else []
     if not folds:
         return None
-    count, jobs = sum(map(len, folds)), []
+    count, validations = sum(map(len, folds)), []
     note(f"Calibrating: {len(folds)} more training(s), which hold out {count:,} questions in all")
     with progress_bar("Calibrating", len(folds) * settings.epochs) as advance, silenced():
         for held in folds:
@@ -59,8 +56,9 @@ def cross_validate(
             job = Job(part, settings.override({"devices": "one"}), init_from, model)
             job.validation.is_scoring = False  # The last epoch is the one that counts.
             job.run(callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: advance(1))])
-            jobs.append(job)
-    found = HeldOut.of(jobs)
+            validations.append(job.validation)
+            job.validation.set_model(None)  # Lets go of the optimiser.
+    found = HeldOut.of(validations, settings)
     return replace(found, scores=found.scores | {"folds": len(folds)})
 
 

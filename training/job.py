@@ -9,9 +9,11 @@ from functools import partial
 import keras
 
 from keras_vqa.answering import Run
+from keras_vqa.backbones.readers import reading_sizes
 from keras_vqa.console import note
 from keras_vqa.errors import InputError
 from keras_vqa.models import logits_only, set_word_vectors, transfer_weights
+from keras_vqa.models.adapter import initialize_adapter
 from keras_vqa.models.building import build_family, precision
 from keras_vqa.models.families import family_of
 from keras_vqa.models.outputs import with_named_outputs
@@ -29,6 +31,8 @@ from keras_vqa.training.devices import describe, open_devices, precision_policy
 from keras_vqa.training.validation import Validation
 
 Build = Callable[[Preprocessor], keras.Model]
+
+_SAMPLED_READINGS = 2048
 
 
 class Job:
@@ -85,7 +89,8 @@ class Job:
 
     @property
     def description(self) -> RunDescription:
-        return RunDescription(self.preprocessor, self.data.fingerprint)
+        blend = 1.0, float(self.settings.adapter.new_answers)
+        return RunDescription(self.preprocessor, self.data.fingerprint, blend=blend)
 
     def run(
         self,
@@ -110,7 +115,8 @@ class Job:
         """Print the data's counts, the best accuracy that the answers allow, and the device."""
         for name, batches in (("Training", self.batches), ("Validation", self._held)):
             if batches is None:
-                note(f"{name}: none, so the last epoch is kept")
+                how = ", and scored by `folds`" * bool(self.settings.folds)
+                note(f"{name}: none, so the last epoch is kept{how}")
                 continue
             questions = batches.questions
             note(
@@ -140,6 +146,10 @@ class Job:
         sample.standardize(model)
         if not is_own and hasattr(family := family_of(self.settings), "initialize"):
             family.initialize(model, self.settings, self.vocabulary, sample)
+        if not is_own and (readings := self.batches.readings) is not None:
+            places = range(0, len(data.train), 1 + len(data.train) // _SAMPLED_READINGS)
+            vectors = [readings[place].vector for place in places]
+            initialize_adapter(model, self.vocabulary, data.features.encoder, vectors)
         if data.word_vectors:
             set_word_vectors(model, self.vocabulary, data.word_vectors)
         if source is None:
@@ -166,7 +176,8 @@ def _build(model: Build | None, preprocessor: Preprocessor) -> tuple[keras.Model
     """The model with named outputs, and as its builder returned it."""
     settings, vocabulary = preprocessor.settings, preprocessor.vocabulary
     if model is None:
-        return (build_family(settings, vocabulary, preprocessor.feature_width),) * 2
+        reading = reading_sizes(preprocessor.encoder)
+        return (build_family(settings, vocabulary, preprocessor.feature_width, reading),) * 2
     built = model(preprocessor)
     return with_named_outputs(built, len(vocabulary.answers)), built
 

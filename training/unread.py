@@ -4,6 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import keras
+
+from keras_vqa.backbones.readers import reader_kind
 from keras_vqa.errors import InputError
 from keras_vqa.inputs import Signature
 from keras_vqa.models.building import build_family
@@ -16,7 +19,7 @@ from keras_vqa.training.data import TrainingData
 from keras_vqa.training.job import Build
 
 # Only a model reads these. Training reads all the others.
-_MODEL_KEYS = ("model.", "encoder.", "dropout.", "words.width", "words.per_path")
+_MODEL_KEYS = ("model.", "encoder.", "dropout.", "adapter.", "words.width", "words.per_path")
 _DECAY_KEYS = {"optimizer.decay", "optimizer.decay_epochs"}  # These act on any optimiser.
 
 
@@ -32,9 +35,7 @@ def unread_settings(
     """
     read = {"model.family"}
     if model is None:
-        built = build_family(
-            watched(settings, read), Vocabulary("ab", "ab", "exact"), feature_width=2
-        )
+        built = sketch(watched(settings, read), data)
     else:
         assert data is not None
         settings = data.with_word_vectors(settings).override({"model.family": OWN_MODEL})
@@ -50,6 +51,10 @@ def unread_settings(
     unread = {key for key in keys if key.startswith(_MODEL_KEYS)} - read
     if data is not None and data.word_vectors:
         unread.add("words.width")
+    if "reading" in signature:
+        unread.discard("adapter.new_answers")
+    if data is not None and not reader_kind(data.features.encoder):
+        unread.add("backbone.companion")
     if "choices" in signature:
         unread.add("num_answers")
     if not signature.packed:
@@ -57,6 +62,13 @@ def unread_settings(
     if built.compiled:
         unread |= {key for key in keys if key.startswith("optimizer.")} - _DECAY_KEYS
     return unread
+
+
+def sketch(settings: Settings, data: TrainingData | None) -> keras.Model:
+    """The settings' built-in model, for a tiny vocabulary and narrow features."""
+    can_read = data is None or reader_kind(data.features.encoder)
+    reading = {"states": 2, "state_width": 2} if can_read else None
+    return build_family(settings, Vocabulary("ab", "ab", "exact"), 2, reading)
 
 
 def changed_keys(base: Settings, changes: Mapping[str, Any]) -> set[str]:

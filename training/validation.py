@@ -8,7 +8,6 @@ import numpy as np
 from keras import ops
 
 from keras_vqa.answering.prediction import WithDropout, batch_outputs, rank_batch
-from keras_vqa.answering.ranking import Blend
 from keras_vqa.batches import Batches
 from keras_vqa.errors import InputError
 from keras_vqa.layers.fusions import suits_xla
@@ -16,7 +15,7 @@ from keras_vqa.models import logits_only
 from keras_vqa.models.outputs import log_confidences
 from keras_vqa.scoring import Ranking, accuracies
 from keras_vqa.text import Vocabulary
-from keras_vqa.training.calibration import Outcome, outcomes
+from keras_vqa.training.calibration import Calibration
 from keras_vqa.training.compiling import make_loss
 from keras_vqa.training.devices import Devices
 
@@ -40,20 +39,25 @@ class Validation(keras.callbacks.Callback):
         devices: Devices | None = None,
     ) -> None:
         super().__init__()
-        self._candidate, self._batches, self._vocabulary = (
+        self.candidate, self._batches, self.vocabulary = (
             logits_only(candidate),
             batches,
             vocabulary,
         )
-        self._devices, self._with_dropout = devices or Devices(), WithDropout(self._candidate)
-        self._candidate.jit_compile = suits_xla(self._candidate)
+        self._devices, self._with_dropout = devices or Devices(), WithDropout(self.candidate)
+        self.candidate.jit_compile = suits_xla(self.candidate)
         self.answers: list[str] = []
         self.is_scoring = True
+
+    @property
+    def batches(self) -> Batches:
+        assert self._batches is not None
+        return self._batches
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
         self._take_weights()
         with self._devices.local():
-            weights = self._candidate.get_weights()
+            weights = self.candidate.get_weights()
             if not math.isfinite(logs["loss"]) or not all(np.isfinite(w).all() for w in weights):
                 kept = "The best model before it is kept. " if epoch else ""
                 raise InputError(
@@ -74,41 +78,36 @@ class Validation(keras.callbacks.Callback):
         if averaged:
             optimizer.finalize_variable_values(averaged)
         with self._devices.local():
-            for kept, trained in zip(self._candidate.variables, trainer.variables, strict=True):
+            for kept, trained in zip(self.candidate.variables, trainer.variables, strict=True):
                 kept.assign(trained.numpy())
         for variable, value in zip(averaged, live, strict=True):
             variable.assign(value)
 
     def score(self) -> dict[str, float]:
         """The candidate's `val_accuracy`, from 0 to 1, and its `val_loss`."""
-        batches = self._batches
-        assert batches is not None
+        batches = self.batches
         loss, total = make_loss(batches.settings), 0.0
         rankings: dict[int, Ranking] = {}
-        for numbers, logits in batch_outputs(self._candidate, batches):
+        for numbers, logits in batch_outputs(self.candidate, batches):
             weights = (numbers >= 0) * np.float32(numbers.size)
             total += float(loss(batches.encoded.targets(numbers), logits, weights))
             rankings |= rank_batch(
-                numbers, logits - logits.max(-1, keepdims=True), batches, self._vocabulary, top=1
+                numbers, logits - logits.max(-1, keepdims=True), batches, self.vocabulary, top=1
             )
         self.answers = [rankings[number][0].answer for number in range(len(rankings))]
         accuracy = float(np.mean(accuracies(self.answers, batches.questions)))
         return {"val_accuracy": accuracy, "val_loss": total / len(rankings)}
 
-    def outcomes(self) -> list[Outcome]:
-        """What `calibrate` needs to know of the candidate."""
-        assert self._batches is not None
-        return outcomes(self._candidate, self._batches, self._vocabulary)
-
-    def final_answers(self, temperature: float, blend: Blend) -> list[str]:
+    def final_answers(self, calibration: Calibration) -> list[str]:
         """What the candidate would answer as a run, where a pretrained model's answers count."""
-        assert self._batches is not None
-        named, loss = self._candidate, self._batches.settings.loss
+        batches, (temperature, blend, _) = self.batches, calibration
+        calibration.apply(self.candidate)
         rankings: dict[int, Ranking] = {}
-        for step, (numbers, logits) in enumerate(batch_outputs(named, self._batches)):
-            choices = self._batches.choices(self._batches.layout(step))
-            scores = ops.convert_to_numpy(log_confidences(logits, choices, loss, temperature))
-            rankings |= rank_batch(numbers, scores, self._batches, self._vocabulary, 1, blend)
+        for step, (numbers, logits) in enumerate(batch_outputs(self.candidate, batches)):
+            choices = batches.choices(batches.layout(step))
+            scores = log_confidences(logits, choices, batches.settings.loss, temperature)
+            scores = ops.convert_to_numpy(scores)
+            rankings |= rank_batch(numbers, scores, batches, self.vocabulary, 1, blend)
         return [rankings[number][0].answer for number in range(len(rankings))]
 
     def _output_distance(self, batches: Batches) -> float:

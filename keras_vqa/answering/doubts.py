@@ -65,8 +65,13 @@ class Doubts:
                     f"{_quoted(strange)}."
                 )
         elif strange := [c for c in choices if vocabulary.answer_id(c) is None]:
-            how = "Only the pretrained model judged" if self.reads_choices else "The model cannot pick"
-            yield f"{how} these choices, which were never an answer in training: {_quoted(strange)}."
+            how = (
+                "Only the pretrained model judged"
+                if self.reads_choices
+                else "The model cannot pick"
+            )
+            named = _quoted(strange)
+            yield f"{how} these choices, which were never an answer in training: {named}."
 
     def _unknown(self, words: Iterable[str]) -> list[str]:
         return [word for word in dict.fromkeys(words) if word not in self.vocabulary.word_ids]

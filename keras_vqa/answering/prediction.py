@@ -73,7 +73,11 @@ def rank_batch(
 
 
 def rank_batches(
-    model: keras.Model, batches: Batches, vocabulary: Vocabulary, top: int, blend: Blend | None = None
+    model: keras.Model,
+    batches: Batches,
+    vocabulary: Vocabulary,
+    top: int,
+    blend: Blend | None = None,
 ) -> list[Ranking]:
     """Every question's best answers in order, from a model that returns log-confidences."""
     rankings: dict[int, Ranking] = {}

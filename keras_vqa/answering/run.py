@@ -157,7 +157,7 @@ class Run:
 
     @cached_property
     def doubts(self) -> Doubts:
-        """Gives a sentence for each reason not to trust an answer, from `(question, confidence)`."""
+        """From `(question, confidence)` to a sentence for each reason not to trust an answer."""
         limit, given = self.signature.word_limit(self.settings.words.limit), self.preprocessor
         if self.blend is None:
             return Doubts(self.vocabulary, limit)
@@ -282,9 +282,11 @@ class Run:
         return model
 
     def _read(self, source: FeatureSource, question: Question) -> Reading:
-        """The last photo's keys and values are kept for its next question. Nothing is cached on disk."""
+        """Keeps the photo's keys and values for its next question, and nothing on disk."""
         patches, remembered = source.patches("photo"), self._remembered
-        if remembered[0] is None or not np.array_equal(remembered[0].view("u1"), patches.view("u1")):
+        if remembered[0] is None or not np.array_equal(
+            remembered[0].view("u1"), patches.view("u1")
+        ):
             self._remembered = remembered = patches.copy(), self.reader.remember(patches)
         return next(self.reader.read([(remembered[1], [Asked(question.text, question.choices)])]))
 
@@ -294,7 +296,9 @@ class Run:
             raise InputError(f"This model needs {identity}. Give `features` and an image id.")
         image = open_photo(photo, identity.decoding)
         seen = [tower.encode(image) for tower in self.towers]
-        features = ImageFeatures.of_towers(seen, identity.grid) if reader_kind(identity) else seen[0]
+        features = (
+            ImageFeatures.of_towers(seen, identity.grid) if reader_kind(identity) else seen[0]
+        )
         image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
         return features, image
 

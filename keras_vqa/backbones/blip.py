@@ -14,6 +14,7 @@ from keras import ops
 from tokenizers import Tokenizer
 
 from keras_vqa.backbones.grids import resize_positions
+from keras_vqa.backbones.readers import ReaderSizes
 from keras_vqa.backbones.transformer import (
     Checkpoint,
     Frozen,
@@ -102,7 +103,9 @@ class Memory(Frozen):
     def __init__(self, source: Checkpoint, sizes: _Sizes) -> None:
         super().__init__()
         self.sizes = sizes
-        layers = (source / "encoder.layer" / at / "crossattention.self" for at in range(sizes.depth))
+        layers = (
+            source / "encoder.layer" / at / "crossattention.self" for at in range(sizes.depth)
+        )
         self.projections = [Linear(layer / "key", layer / "value") for layer in layers]
 
     def call(self, inputs: Tensors) -> Tensors:
@@ -129,7 +132,9 @@ class TextBlock(Frozen):
         heads, size = self.sizes.heads, self.sizes.head_size
         own, _ = attend(*ops.unstack(split_heads(self.split(rows), heads, size), 3), visible)
         rows = self.norms[0](rows + self.joins[0](own))
-        seen, weights = attend(split_heads(self.query(rows), heads, size)[0], keys, values, readable)
+        seen, weights = attend(
+            split_heads(self.query(rows), heads, size)[0], keys, values, readable
+        )
         rows = self.norms[1](rows + self.joins[1](seen))
         return self.norms[2](rows + self.joins[2](gelu(self.widen(rows)))), weights
 
@@ -160,6 +165,9 @@ class TextTower(Frozen):
 
 
 class QuestionEncoder(Frozen):
+    """Gives, at each piece, its last `states`, two as its `summary`, and its `attention` on the
+    patches in the layers that find what a question is about: the 8th to the 10th of 12."""
+
     def __init__(self, folder: Path, sizes: _Sizes) -> None:
         super().__init__()
         self.tower = TextTower(_checkpoint(folder) / "text_encoder", sizes)
@@ -168,21 +176,36 @@ class QuestionEncoder(Frozen):
         texts = inputs["texts"]
         visible = ops.equal(texts[:, None], texts[None])
         states, attention = self.tower(inputs, visible)
+        looking = range(len(states) * 7 // 12, len(states) * 7 // 12 + 1 + len(states) // 6)
         return {
             "states": states[-1],
-            "summary": ops.concatenate([states[3], states[7], states[9], states[-1]], axis=1),
-            "attention": ops.stack([ops.mean(a[0], axis=0) for a in attention], axis=1),
+            "summary": ops.stack([states[2 * len(states) // 3 - 1], states[-1]], axis=1),
+            "attention": sum(_flow(attention[at], inputs, at) for at in looking)[:, 1:],
         }
 
 
+def _flow(weights: Tensor, inputs: Tensors, layer: int) -> Tensor:
+    """How much each piece takes from each patch (Kobayashi et al., 2020).
+
+    The bare weights would mislead: a head with nothing to find rests on patches of no value.
+    """
+    values = inputs[f"memory_{2 * layer + 1}"]
+    sizes = ops.sqrt(ops.sum(ops.square(values), axis=-1))
+    return ops.sum(weights * sizes[:, :, None], axis=(0, 1))
+
+
 class AnswerDecoder(Frozen):
+    """Gives, at each piece, the `best` next one with its `best_log_probability`, the
+    `next_log_probability` of the one that does follow, and three states as its `summary`."""
+
     def __init__(self, folder: Path, sizes: _Sizes) -> None:
         super().__init__()
         source = _checkpoint(folder) / "text_decoder"
         self.tower, head = TextTower(source / "bert", sizes), source / "cls.predictions"
         self.transform = Linear(head / "transform.dense")
         self.norm = Norm(head / "transform.LayerNorm", sizes.epsilon)
-        self.kernel, self.bias = (self.hold(x) for x in _output_layer(folder))
+        embeddings, biases = output_layer(folder)
+        self.kernel, self.bias = self.hold(embeddings.T), self.hold(biases)
 
     def call(self, inputs: Tensors) -> Tensors:
         texts, positions = inputs["texts"], inputs["positions"]
@@ -200,14 +223,20 @@ class AnswerDecoder(Frozen):
             "best": ops.argmax(logits, axis=-1),
             "best_log_probability": ops.max(logits, axis=-1) - total[:, 0],
             "next_log_probability": (ops.take_along_axis(logits, following, 1) - total)[:, 0],
-            "summary": ops.concatenate([total, final, states[-1], states[8], states[5]], axis=1),
+            "summary": ops.stack([final, states[-1], states[len(states) // 2 - 1]], axis=1),
         }
 
 
-def _output_layer(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and bias that score each next piece. The kernel is tied to the embedding."""
+def output_layer(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Each piece's vector and bias, which score it against a reading's first state."""
     source = _checkpoint(folder) / "text_decoder"
-    return source["bert.embeddings.word_embeddings.weight"].T, source["cls.predictions.bias"]
+    return source["bert.embeddings.word_embeddings.weight"], source["cls.predictions.bias"]
+
+
+def sizes_of(folder: Path) -> ReaderSizes:
+    vision, text = (_config(folder)[f"{tower}_config"] for tower in ("vision", "text"))
+    resolution, side, width = (vision[key] for key in ("image_size", "patch_size", "hidden_size"))
+    return ReaderSizes(resolution, side, width, states=5, state=text["hidden_size"])
 
 
 def word_pieces(folder: Path) -> Pieces:

@@ -6,7 +6,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
 
-from keras_vqa.backbones.hub import backbone_config
+from keras_vqa.backbones.hub import backbone_config, loading
 from keras_vqa.backbones.identity import BACKBONES, EncoderId
 from keras_vqa.errors import InputError
 from keras_vqa.settings import BackboneSettings
@@ -31,11 +31,19 @@ class ReaderKind:
 
 
 class ReaderSizes(NamedTuple):
-    """The widths of a patch and of a reading, and the resolution that it was published with."""
+    """A pretrained VQA model's sizes.
 
-    patch: int
-    reading: int
+    Attributes:
+        resolution: The one that it was published with.
+        patch_side, patch: A patch's pixels a side, and its vector's width.
+        states, state: How many states a reading has, and their width.
+    """
+
     resolution: int
+    patch_side: int
+    patch: int
+    states: int
+    state: int
 
 
 # By the architecture that a checkpoint's config.json names.
@@ -54,6 +62,22 @@ def reader_kind(encoder: EncoderId) -> ReaderKind | None:
     config = backbone_config(encoder)
     names = json.loads(config.read_bytes()).get("architectures") if config else None
     return _KINDS.get(names[0]) if names else None
+
+
+def reader_sizes(encoder: EncoderId) -> ReaderSizes:
+    """Found without a download of its weights."""
+    kind, config = reader_kind(encoder), backbone_config(encoder)
+    assert kind is not None and config is not None
+    with loading(encoder):
+        return kind.load().sizes_of(config.parent)
+
+
+def reading_sizes(encoder: EncoderId) -> dict[str, int]:
+    """The axes of the input `reading`; none for a backbone that only sees."""
+    if not reader_kind(encoder):
+        return {}
+    sizes = reader_sizes(encoder)
+    return {"states": sizes.states, "state_width": sizes.state}
 
 
 def named_backbone(settings: BackboneSettings) -> EncoderId:

@@ -119,7 +119,10 @@ class Batches:
         inputs = self.inputs(layout[part])
         if self.training and "tokens" in inputs and (rate := self.settings.words.unknown_rate):
             # No training word is unknown, so the model would never learn to do without one.
-            random, tokens = np.random.default_rng([self.settings.seed, 3, epoch, step]), inputs["tokens"]
+            random, tokens = (
+                np.random.default_rng([self.settings.seed, 3, epoch, step]),
+                inputs["tokens"],
+            )
             is_lost = (random.random(tokens.shape) < rate) & (tokens > 0)
             inputs["tokens"] = np.where(is_lost, UNKNOWN_ID, tokens)
         return inputs, targets[part], weights[part]
@@ -134,7 +137,7 @@ class Batches:
         if (choices := self.choices(layout)) is not None:
             inputs["choices"] = choices
         if self.readings is not None:
-            shape = (*layout.questions.shape, self.signature.sizes["reading"])
+            shape = (*layout.questions.shape, *self.readings[0].vector.shape)
             inputs["reading"] = np.zeros(shape, "float32")
             for slot in zip(*np.nonzero(layout.questions >= 0), strict=True):
                 inputs["reading"][slot] = self.readings[layout.questions[slot]].vector

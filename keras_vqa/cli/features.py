@@ -20,17 +20,20 @@ def extract(
         str | None,
         Option(
             metavar="NAME",
-            help="resnet18/50/101/152, dinov2-small/base/large, siglip-base, a keras-hub preset "
-            "or a folder.",
+            help="resnet18/50/101/152, dinov2-small/base/large, siglip-base, blip-vqa-base, "
+            "a keras-hub preset or a folder.",
         ),
     ] = None,
     resolution: Annotated[int | None, Option(metavar="N", help="Pixels a side.")] = None,
     grid: Annotated[int | None, Option(metavar="N", help="Regions a side; 0 keeps all.")] = None,
-    preset: Annotated[str, Option(metavar="NAME", help="Gives what is not set above.")] = "default",
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="Gives what is not set above. [default: small]")
+    ] = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Encode a folder of photos into a feature store."""
     given = {"backbone.name": backbone, "backbone.resolution": resolution, "backbone.grid": grid}
+    preset = preset or ("default" if backbone == preset_settings().backbone.name else "small")
     settings = preset_settings(preset).override(o.changes(None, None, **given))
     check_output(out, "extracted-store", inputs=[folder], overwrite=overwrite)
     o.start_keras()

@@ -45,17 +45,19 @@ def tune(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Search for the settings that do best on validation data."""
-    base = preset_settings(preset or "default")
     changes = o.changes(None, assignments, epochs=epochs, seed=seed)
-    settings = base.override(changes)
+    preset_settings(preset or "default").override(changes)  # A typo should not wait for Keras.
     read = [data, annotations, features, val, val_annotations, glove]
     check_output(out, "search", inputs=read, overwrite=overwrite)
     questions = o.read(data, annotations, None, column)
     validation = o.read(val, val_annotations, None, column) if val else None
     o.start_keras()
     from keras_vqa.training import prepare, spaces, tuning
+    from keras_vqa.training.starting import starting_settings
     from keras_vqa.training.unread import changed_keys
 
+    base = starting_settings(preset, changes, features)
+    settings = base.override(changes)
     space = spaces.checked_space(_space(vary), settings)
     if both := space.keys() & changed_keys(base, changes):
         raise InputError(f"--set {min(both)} would do nothing: --vary sets it too.")
@@ -111,13 +113,14 @@ def ablate(
     from keras_vqa.preprocessing.preprocessor import feature_source
     from keras_vqa.questions.splits import default_split
     from keras_vqa.training import ablation, prepare, spaces
+    from keras_vqa.training.starting import starting_settings
     from keras_vqa.training.studies import STUDIES, apply_variant
     from keras_vqa.training.unread import changed_keys
 
     if bool(vary) == bool(study) or (study and study not in STUDIES):
         raise InputError(f"Give either --vary or one --study of: {', '.join(STUDIES)}.")
-    base = preset_settings(preset or (STUDIES[study].preset if study else "default"))
     changes = o.changes(None, assignments, epochs=epochs)
+    base = starting_settings(preset or (study and STUDIES[study].preset), changes, features)
     settings = base.override(changes)
     variants = STUDIES[study].variants if study else ablation.grid(_space(vary), settings)
     changed = changed_keys(base, changes)

@@ -80,7 +80,8 @@ def train(
     )
     if run is not None:
         scores = run.folder.read_scores()
-        validated = f", validation accuracy {with_interval(scores)}" if "accuracy" in scores else ""
+        kind = "out-of-fold" if "folds" in scores else "validation"
+        validated = f", {kind} accuracy {with_interval(scores)}" if "accuracy" in scores else ""
         print(f"{out}: kept epoch {scores['epoch']}{validated}")
 
 

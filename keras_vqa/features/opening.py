@@ -35,7 +35,7 @@ def open_features(
         if encoder.is_imported:
             raise InputError(f"This model needs {encoder}, so give `features`, not photos.")
         return open_photos(images, encoder, image_ids)
-    source = _as_source(features)
+    source = as_source(features)
     source.index.positions(image_ids)
     return source
 
@@ -82,7 +82,7 @@ def skip_missing(
     if images is None and features is None:
         images = questions.photos or None
     _check_one_source(images, features)
-    index = _as_source(features).index if images is None else PhotoFolders(images).index
+    index = as_source(features).index if images is None else PhotoFolders(images).index
     _, problems = index.search(questions.images)
     missing = dict.fromkeys(each.missing for each in problems if each.missing is not None)
     kept = [question for question in questions if question.image not in missing]
@@ -107,5 +107,6 @@ def _check_one_source(images: Images, features: Features) -> None:
         raise InputError("Give either `images`, a photo folder, or `features`, a feature store.")
 
 
-def _as_source(features: Features) -> FeatureSource:
+def as_source(features: Features) -> FeatureSource:
+    """The stores, opened; an open source as it is."""
     return features if isinstance(features, FeatureSource) else FeatureStore(*as_paths(features))

@@ -1,6 +1,6 @@
 """From settings to a functional Keras model, and other views of any model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -10,30 +10,50 @@ from keras import ops
 from keras_vqa.errors import InputError
 from keras_vqa.inputs import CLOSING_STEPS, IMAGE_INPUTS, INPUTS, Signature, named_inputs
 from keras_vqa.layers.common import Tensor
+from keras_vqa.models.adapter import with_adapter
 from keras_vqa.models.families import family_of
 from keras_vqa.models.images import hide_image
 from keras_vqa.models.taps import tap
 from keras_vqa.settings import Settings
 from keras_vqa.text import Vocabulary
 
-
-def family_signature(settings: Settings, feature_width: int) -> Signature:
-    """What the built-in model of these settings reads."""
-    return Signature(family_of(settings).input_names(settings), True, {"width": feature_width})
+Sizes = Mapping[str, int] | None
 
 
-def build_family(settings: Settings, vocabulary: Vocabulary, feature_width: int) -> keras.Model:
+def family_signature(settings: Settings, feature_width: int, reading: Sizes = None) -> Signature:
+    """What the built-in model of these settings reads.
+
+    Args:
+        reading: The sizes of that input, if the backbone gives it.
+    """
+    names, sizes = family_of(settings).input_names(settings), {"width": feature_width}
+    if reading and settings.adapter.units:
+        return Signature((*names, "reading"), True, sizes | dict(reading))
+    return Signature(names, True, sizes)
+
+
+def build_family(
+    settings: Settings, vocabulary: Vocabulary, feature_width: int, reading: Sizes = None
+) -> keras.Model:
     """A built-in model, from packs to a dict of `logits` and whatever attention it has."""
     settings.check()
-    inputs = family_signature(settings, feature_width).keras_inputs("float16")
+    inputs = family_signature(settings, feature_width, reading).keras_inputs("float16")
     if settings.model.inputs == "answer" and "choices" not in inputs:
         raise InputError("`model.inputs=answer` needs a visual7w preset.")
     is_blind = settings.model.inputs != "all"
+    if "reading" in inputs and (is_blind or "choices" in inputs):
+        raise InputError(
+            "The adapter sees the photo and scores the training answers, which this model must "
+            "not. Set `adapter.units=0`, or use the preset `small`."
+        )
     outputs = family_of(settings).build(
         hide_image(inputs) if is_blind else inputs, settings, vocabulary
     )
     attention = {} if is_blind else {name: x for name, x in outputs.items() if x is not None}
-    logits = tap("output", outputs["logits"], dtype="float32")
+    logits = outputs["logits"]
+    if "reading" in inputs:
+        logits = with_adapter(logits, inputs, settings, vocabulary)
+    logits = tap("output", logits, dtype="float32")
     return keras.Model(inputs, attention | {"logits": logits}, name="vqa")
 
 
@@ -41,7 +61,7 @@ def build_model(settings: Settings, vocabulary: Vocabulary, feature_width: int) 
     """A built-in model, from a dict of packs to `(packs, questions, answers)` float32 logits.
 
     The layers named `output`, `fusion`, `question` and `vision` are the ones that a
-    `SiameseModel` can be asked to pull together.
+    `SiameseModel` can be asked to pull together. It has no adapter: only `train` can start one.
 
     Example:
         >>> import keras_vqa

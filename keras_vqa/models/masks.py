@@ -15,8 +15,8 @@ class Masks:
     again gets the mask that it already has, which is Fig. 2(c).
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._seed, self._sites = settings.dropout, settings.seed, count()
+    def __init__(self, settings: Settings, first_site: int = 0) -> None:
+        self._settings, self._seed, self._sites = settings.dropout, settings.seed, count(first_site)
         self.rate = settings.dropout.rate_at
         self.is_coherent = settings.dropout.mode == "coherent"
         self._dropped: dict[int, tuple[Tensor, Tensor]] = {}  # Holding a tensor keeps its id.
@@ -47,6 +47,6 @@ class Masks:
             return tensor, self.rate(site)
         return self(tensor, site), 0.0
 
-    def gated_tanh(self, units: int, tensor: Tensor) -> Tensor:
-        tensor, branch_dropout = self.for_gate(tensor)
+    def gated_tanh(self, units: int, tensor: Tensor, site: str = "rate") -> Tensor:
+        tensor, branch_dropout = self.for_gate(tensor, site)
         return GatedTanh(units, branch_dropout, self.seed())(tensor)

@@ -11,6 +11,7 @@ from keras_vqa.errors import InputError
 from keras_vqa.features import FeatureSource, ImageFeatures
 from keras_vqa.inputs import Signature
 from keras_vqa.layers import Standardize, WeightNormDense
+from keras_vqa.models.adapter import SCALING
 from keras_vqa.text import Vocabulary
 
 _SAMPLED_VALUES = 2**24
@@ -42,7 +43,7 @@ class TrainingSample:
     def standardize(self, model: keras.Model) -> None:
         """Fit the model's `Standardize` layers to the regions, or to the pooled vectors."""
         for layer in model.layers:
-            if isinstance(layer, Standardize):
+            if isinstance(layer, Standardize) and layer.name != SCALING:
                 pooled = np.vstack([image.pooled for image in self._images], dtype="float32")
                 layer.adapt(self.regions if "regions" in Signature.of(model) else pooled)
 

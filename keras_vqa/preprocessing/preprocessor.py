@@ -9,7 +9,7 @@ from typing import Any
 
 import keras
 
-from keras_vqa.backbones.readers import named_backbone, reader_kind
+from keras_vqa.backbones.readers import named_backbone, reading_sizes
 from keras_vqa.batches import Batches
 from keras_vqa.batches.serving import serve_epochs
 from keras_vqa.console import note, silenced
@@ -30,7 +30,7 @@ from keras_vqa.questions import QuestionSet
 from keras_vqa.questions.images import has_embedded_photos
 from keras_vqa.questions.reading import Questions, as_questions
 from keras_vqa.questions.splits import default_split, select_split, training_splits
-from keras_vqa.reading.loading import reader_sizes, word_pieces
+from keras_vqa.reading.loading import word_pieces
 from keras_vqa.settings import OWN_MODEL, Settings
 from keras_vqa.settings import preset as preset_settings
 from keras_vqa.text import Vocabulary
@@ -113,9 +113,7 @@ class Preprocessor:
     ) -> "Preprocessor":
         """`from_questions`, for features that are open already and maybe a known vocabulary."""
         vocabulary = vocabulary or Vocabulary.fit(train, settings)
-        sizes = {}
-        if reader_kind(features.encoder):
-            sizes["reading"] = reader_sizes(features.encoder).reading
+        sizes = reading_sizes(features.encoder)
         if settings.model.family == OWN_MODEL:
             # With fixed lengths, even a model that ignores padding answers alike in any batch.
             texts = {"words": {q.text for q in train}}
@@ -150,11 +148,11 @@ class Preprocessor:
         | `region_mask` | regions | True for real regions |
         | `boxes` | regions, 4 | Left, top, right and bottom, as shares of the photo |
         | `pooled` | width | The image as one vector |
-        | `reading` | reading | A pretrained VQA model's states, if the backbone is one |
+        | `reading` | states, width | A pretrained VQA model's states, if the backbone is one |
         """
         if not names or set(names) - INPUTS.keys():
             raise InputError(f"Name one or more of {', '.join(INPUTS)}. Received: {names}")
-        if "reading" in names and "reading" not in self.sizes:
+        if "reading" in names and "states" not in self.sizes:
             raise InputError(
                 f"`reading` needs a backbone that is a whole VQA model, as the preset `default` "
                 f"has. Received: {self.encoder}"

@@ -8,9 +8,9 @@ from typing import Any
 
 import keras
 
-from keras_vqa.backbones.hub import backbone_config, backbone_folder, loading
+from keras_vqa.backbones.hub import backbone_folder, loading
 from keras_vqa.backbones.identity import EncoderId
-from keras_vqa.backbones.readers import ReaderSizes, reader_kind
+from keras_vqa.backbones.readers import reader_kind
 from keras_vqa.reading.reader import Graph, Pieces, Reader
 
 # The weights take a gigabyte, so all who read share one copy, for as long as any of them lives.
@@ -49,14 +49,6 @@ def reader_files(encoder: EncoderId) -> tuple[ModuleType, Path]:
     folder, kind = backbone_folder(encoder), reader_kind(encoder)
     assert kind is not None and folder is not None
     return kind.load(), folder
-
-
-def reader_sizes(encoder: EncoderId) -> ReaderSizes:
-    """Its sizes, without a download of its weights."""
-    kind, config = reader_kind(encoder), backbone_config(encoder)
-    assert kind is not None and config is not None
-    with loading(encoder):
-        return kind.load().sizes_of(config.parent)
 
 
 def _compiled(model: keras.Model) -> Graph:

@@ -28,7 +28,8 @@ class Reading:
     """What a pretrained model makes of one question about one photo.
 
     Attributes:
-        vector: Its states, which a trained model reads.
+        vector: `(states, width)`, for a trained model to read. The first state is the one that
+            the first piece of its answer is predicted from.
         answer: Its own answer, piece by most likely piece.
         log_probability: Of that whole answer.
         choice_log_probabilities: Of each choice's whole text.

@@ -117,7 +117,7 @@ def _scores(folder: RunFolder) -> dict[str, Any]:
 
 def _card(run: RunDescription, scores: Mapping[str, Any], counts: Mapping[str, int] | None) -> str:
     preprocessor = run.preprocessor
-    companion = getattr(preprocessor.encoder, "companion", None)
+    companion = preprocessor.encoder.companion
     encoders = [preprocessor.encoder, *([companion] if companion else [])]
     header = ["library_name: keras", "pipeline_tag: visual-question-answering", "tags: [keras-vqa]"]
     if bases := [f'"{name}"' for name in map(_repository, encoders) if name]:

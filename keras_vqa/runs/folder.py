@@ -75,7 +75,10 @@ class RunFolder:
                 run = format_1.upgraded(run)
             file = self.path / PRIVATE_FILE
             run, file = with_private(run, self.path), self._description
-            settings, encoder = Settings().override(run["settings"]), EncoderId.from_json(run["encoder"])
+            settings, encoder = (
+                Settings().override(run["settings"]),
+                EncoderId.from_json(run["encoder"]),
+            )
             scorer, plain = run["scorer"], {name: run[name] for name in _PLAIN_FIELDS}
             known, new = run["blend"] if run["format_version"] > 2 else RunDescription.blend
             details = run["data"], run["temperature"], (known, new), run["format_version"]

@@ -5,12 +5,11 @@ from pathlib import Path
 import keras
 
 from keras_vqa.backbones.identity import BACKBONES, EncoderId
-from keras_vqa.backbones.readers import reader_kind
+from keras_vqa.backbones.readers import reader_kind, reader_sizes, reading_sizes
 from keras_vqa.errors import InputError
 from keras_vqa.files import PathLike
 from keras_vqa.inputs import Signature
 from keras_vqa.preprocessing import Preprocessor
-from keras_vqa.reading.loading import reader_sizes
 from keras_vqa.runs.folder import RunDescription
 from keras_vqa.runs.hub import hub_name, local_folder
 from keras_vqa.settings import preset
@@ -38,10 +37,10 @@ def find_run(path: PathLike) -> Path | EncoderId:
 
 def untrained_run(encoder: EncoderId) -> tuple[RunDescription, keras.Model]:
     """A run without words or answers, which leaves every question to the pretrained model."""
-    sizes = reader_sizes(encoder)
-    inputs = Signature(("reading",), False, {"reading": sizes.reading}).keras_inputs("float32")
-    model = keras.Model(inputs, {"logits": 0 * inputs["reading"][:, :2]})
-    preprocessor = Preprocessor(preset("default"), Vocabulary([], [], "exact"), encoder, sizes.patch)
+    inputs = Signature(("reading",), False, reading_sizes(encoder)).keras_inputs("float32")
+    model = keras.Model(inputs, {"logits": 0 * inputs["reading"][:, 0, :2]})
+    nothing, width = Vocabulary([], [], "exact"), reader_sizes(encoder).patch
+    preprocessor = Preprocessor(preset("default"), nothing, encoder, width)
     return RunDescription(preprocessor, data=None), model
 
 

@@ -18,8 +18,6 @@ from keras_vqa.questions.splits import default_split
 from keras_vqa.scoring.rankings import Ranking
 from keras_vqa.scoring.scorers import score_answers
 
-
-
 TRUST_COLUMNS = ("sure", "warnings")
 
 

@@ -20,6 +20,7 @@ from keras_vqa.settings.variants import (
 class Preset:
     description: str
     changes: Changes
+    without_pretrained: "Preset | None" = None  # For features that no VQA model made.
 
 
 def _resnet(depth: int, resolution: int, grid: int) -> Changes:
@@ -63,21 +64,35 @@ _SMALL = {
     "optimizer.learning_rate": 3e-3,
     "optimizer.average_epochs": 2,
 }
-_ACCURATE = _SMALL | {
-    "epochs": 18,
-    "validation_share": 0,
-    "backbone.name": "siglip-base",
-    "backbone.grid": 7,
-    "words.width": 96,
-    "words.per_path": True,
-    "encoder.units": 96,
-    "encoder.paths": 4,
-    "model.family": "aligned",
-    "model.fusion_units": 256,
-    "dropout.regions": 0.75,
-    "siamese.output": 0,
-    "optimizer.weight_decay": 0.1,
+_EVERY_ROW = {"validation_share": 0, "folds": 5}
+_ALIGNED = (
+    _SMALL
+    | _EVERY_ROW
+    | {
+        "epochs": 18,
+        "backbone.name": "siglip-base",
+        "backbone.grid": 7,
+        "words.width": 96,
+        "words.per_path": True,
+        "encoder.units": 96,
+        "encoder.paths": 4,
+        "model.family": "aligned",
+        "model.fusion_units": 256,
+        "dropout.regions": 0.75,
+        "siamese.output": 0,
+        "optimizer.weight_decay": 0.1,
+    }
+)
+_ADAPTED = _EVERY_ROW | {
+    "backbone.name": "blip-vqa-base",
+    "backbone.resolution": 384,
+    "words.unknown_rate": 0.05,
+    "adapter.units": 256,
+    "dropout.adapter": 0.5,
+    "siamese.center_output": True,
 }
+_DEFAULT = _SMALL | _ADAPTED
+_ACCURATE = _ALIGNED | _ADAPTED | {"backbone.companion": "siglip-base"}
 _BOTTOM_UP = _resnet(152, 448, 7) | {
     **_READINGS,
     "words.limit": 14,
@@ -167,9 +182,17 @@ _VISUAL7W = _resnet(101, 224, 7) | {
 }
 
 PRESETS = {
-    "default": Preset("The one to start with; the same as `small`", _SMALL),
-    "small": Preset("Small and quick, with the dropout paper's techniques", _SMALL),
-    "accurate": Preset("The best: an ensemble that matches answers with SigLIP regions", _ACCURATE),
+    "default": Preset(
+        "The one to start with: BLIP-VQA, adapted to your answers",
+        _DEFAULT,
+        without_pretrained=Preset("as `small` does", _SMALL),
+    ),
+    "small": Preset("Quick, with no large download: it learns only from your labels", _SMALL),
+    "accurate": Preset(
+        "The best: BLIP-VQA, beside an ensemble that matches answers with SigLIP regions",
+        _ACCURATE,
+        without_pretrained=Preset("only its ensemble", _ALIGNED),
+    ),
     "bottom-up": Preset("The dropout paper's baseline, after Teney et al.", _BOTTOM_UP),
     "bottom-up-enhanced": Preset(
         "With coherent and siamese dropout and a 3x8 encoder",

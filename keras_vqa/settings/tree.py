@@ -76,10 +76,8 @@ class ModelSettings:
 class AdapterSettings:
     """The part of a model that reads a pretrained VQA model's states."""
 
-    units: int = _within(256, 1)
-    members: int = _within(2, 1)
-    dropout: float = _within(0.5, 0, 1)
-    share: float = _within(0.5, 0, 1)
+    units: int = _within(0, 0)
+    share: float | None = _within(None, 0, math.nextafter(1, 2))
     new_answers: bool = True
 
 
@@ -91,10 +89,11 @@ class DropoutSettings:
     question: float | None = _within(None, 0, 1)
     regions: float | None = _within(None, 0, 1)
     attention: float | None = _within(None, 0, 1)
+    adapter: float | None = _within(None, 0, 1)
     pool_dropped_regions: bool = False
 
     def rate_at(self, site: str = "rate") -> float:
-        """The rate at `words`, `question`, `regions` or `attention`, or the general one."""
+        """The rate at `words`, `regions` or another site, or the general one."""
         if self.mode == "none":
             return 0.0
         rate = getattr(self, site)
@@ -261,7 +260,11 @@ def _checked(setting: dataclasses.Field[Any], key: str, given: Any) -> Any:
                 value = float(value)
             valid = type(value) is kind and low <= value < below
             expected = f"a {'whole ' * (kind is int)}number, at least {low}"
-            expected += f" and below {below}" if below < math.inf else ""
+            expected += (
+                f" and {'at most' if below % 1 else 'below'} {below:.10g}"
+                if below < math.inf
+                else ""
+            )
     if not valid:
         raise InputError(f"The setting `{key}` must be {expected}. Received: {given!r}")
     return value

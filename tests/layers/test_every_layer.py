@@ -21,6 +21,7 @@ CASES = {
     ),
     "AverageMembers": (lambda: layers.AverageMembers("softmax"), [MEMBERS, IMAGE_INDEX]),
     "FixedProjection": (lambda: layers.FixedProjection(4), [WORDS]),
+    "MixMembers": (lambda: layers.MixMembers("softmax", (0.5, 0.3, 0.2)), [MEMBERS, IMAGE_INDEX]),
     "MemberDense": (lambda: layers.MemberDense(4), [WORDS]),
     "PickWords": (layers.PickWords, [LANES, normal(2, 1, 4, 3), OWNERS, IMAGE_INDEX]),
     "RelativeAttention": (

@@ -14,6 +14,7 @@ from keras_vqa.layers.common import (
 )
 from keras_vqa.layers.dense import GatedProjection, GatedTanh, Projection, WeightNormDense, gate
 from keras_vqa.layers.dropout import site_seed
+from keras_vqa.layers.fourier import irfft, rfft
 from keras_vqa.layers.packs import take_rows
 
 _BUCKETS = "buckets"
@@ -211,7 +212,7 @@ class CountSketch(ConfiguredLayer):
         columns = ops.transpose(ops.reshape(inputs * self.signs, (-1, inputs.shape[-1])))
         sketch = ops.segment_sum(columns, ops.cast(self.buckets, "int32"), self.units)
         sketch = ops.reshape(ops.transpose(sketch), (*ops.shape(inputs)[:-1], self.units))
-        return ops.rfft(sketch, fft_length=self.units)
+        return rfft(sketch, self.units)
 
 
 @serializable
@@ -235,7 +236,7 @@ class CompactBilinearFusion(Fusion):
 
     def combine(self, vision: Any, question: Any) -> Tensor:
         (a, b), (c, d) = vision, question
-        pooled = ops.irfft((a * c - b * d, a * d + b * c), fft_length=self.units)
+        pooled = irfft((a * c - b * d, a * d + b * c), self.units)
         if self.normalize:  # Both roots have an infinite slope at zero.
             pooled = pooled * ops.rsqrt(ops.abs(pooled) + 1e-6)
             pooled = pooled * ops.rsqrt(ops.sum(pooled * pooled, -1, keepdims=True) + 1e-6)

@@ -13,6 +13,7 @@ import numpy as np
 from keras import ops
 
 from keras_vqa.layers.common import ConfiguredLayer, Shape, Tensor, project, serializable
+from keras_vqa.layers.converting import is_converting
 
 
 class _GRU:
@@ -227,6 +228,8 @@ class ParallelRecurrence(ConfiguredLayer):
         self.recurrent_bias = self.add_weight(self.bias.shape, "zeros", name="recurrent_bias")
 
     def call(self, inputs: Tensor, previous: Tensor, closing_steps: int = 1) -> Tensor:
+        if is_converting() and closing_steps > 1 and inputs.shape[2] is None:
+            return self._without_padding(inputs, previous, closing_steps)
         driven = project_paths(inputs, self.kernel) + self.bias[:, None]
         return _run(
             CELLS[self.cell],
@@ -235,6 +238,33 @@ class ParallelRecurrence(ConfiguredLayer):
             bias=self.recurrent_bias,
             previous=previous,
             closing=closing_steps,
+        )
+
+    def _without_padding(self, inputs: Tensor, previous: Tensor, closing_steps: int) -> Tensor:
+        """For a sequence in each row, in a runtime whose shapes may shrink as the rows end."""
+        cell, (_, steps, batch, _) = CELLS[self.cell], ops.shape(inputs)
+
+        def driven(time: Any, rows: Tensor) -> Tensor:
+            return ops.matmul(ops.take(inputs[:, time], rows, axis=1), self.kernel) + self.bias
+
+        def advance(time: Tensor, carried: Any) -> Any:
+            rows, states, places, outputs = carried
+            going = ops.nonzero(ops.take(previous[time], rows) >= 0)[0]
+            rows, states = ops.take(rows, going), [ops.take(s, going, axis=1) for s in states]
+            recurrent = ops.matmul(states[0], self.recurrent_kernel) + self.recurrent_bias
+            states = cell.forward(driven(time, rows), recurrent, states)
+            places = ops.concatenate([places, time * batch + rows])
+            return rows, states, places, ops.concatenate([outputs, states[0]], axis=1)
+
+        rows = ops.arange(batch, dtype="int32")
+        first = cell.forward(driven(0, rows), self.recurrent_bias, [0.0] * cell.states)
+        *_, places, outputs = ops.fori_loop(
+            1, steps - closing_steps + 1, advance, (rows, first, rows, first[0])
+        )
+        table = ops.zeros((steps * batch, self.num_paths * self.units))
+        table = _write(table, places, ops.swapaxes(outputs, 0, 1))
+        return ops.transpose(
+            ops.reshape(table, (steps, batch, self.num_paths, self.units)), (2, 0, 1, 3)
         )
 
     def compute_output_shape(self, inputs_shape: Shape) -> Shape:

@@ -9,7 +9,7 @@ import numpy as np
 from keras_vqa.files import PathLike
 from keras_vqa.outputs import check_output
 from keras_vqa.photos import Photo
-from keras_vqa.scoring import Ranking
+from keras_vqa.scoring.rankings import Ranking, as_json
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,7 @@ class Answer:
 
     def to_json(self) -> dict[str, Any]:
         """What `keras-vqa ask --json` prints."""
-        answers = [candidate._asdict() for candidate in self.answers]
-        return {"answers": answers, "sure": self.sure, "warnings": self.warnings}
+        return as_json(self.answers, self.warnings)
 
     def save_picture(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Draw the attention over the photo, beside the answers.

@@ -57,7 +57,11 @@ def photo_pixels(
     photo: Photo, resolution: int, decoding: int = DECODING, resampling: str = "bilinear"
 ) -> np.ndarray:
     """The whole photo, stretched to a square, as `(resolution, resolution, 3)` bytes."""
-    image = open_photo(photo, decoding)
+    return square_pixels(open_photo(photo, decoding), resolution, resampling)
+
+
+def square_pixels(image: Image.Image, resolution: int, resampling: str) -> np.ndarray:
+    """`photo_pixels` for what `open_photo` returned."""
     # Width first, as in an export. Pillow rounds after each axis, in an order of its choosing.
     for size in ((resolution, image.height), (resolution, resolution)):
         image = image.resize(size, Image.Resampling[resampling.upper()])

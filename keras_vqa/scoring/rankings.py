@@ -1,6 +1,6 @@
 """Answers in order of confidence."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Candidate(NamedTuple):
@@ -11,3 +11,9 @@ class Candidate(NamedTuple):
 
 
 Ranking = list[Candidate]  # Best first.
+
+
+def as_json(answers: Ranking, warnings: list[str]) -> dict[str, Any]:
+    """What `keras-vqa ask --json` prints."""
+    pairs = [candidate._asdict() for candidate in answers]
+    return {"answers": pairs, "sure": not warnings, "warnings": warnings}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-_MARKS = ';/[]"{}()=+\\_-><@`,?!'
+MARKS = ';/[]"{}()=+\\_-><@`,?!'
 _FULL_STOP = re.compile(r"\.(?!\d)")
 _THOUSANDS = re.compile(r"\d,\d")
 _NUMBERS = "zero one two three four five six seven eight nine ten".split()
@@ -26,6 +26,8 @@ _CONTRACTIONS = {
     for at, character in enumerate(word)
     if character == "'"
 } | {"somebody'd": "somebodyd"}  # The official table has this entry backwards.
+_ARTICLES = ("a", "an", "the")
+CHANGED_WORDS = (*_DIGITS, *_CONTRACTIONS, *_ARTICLES)
 
 
 def _trim(answer: str) -> str:
@@ -37,13 +39,13 @@ def normalize_answer(answer: str) -> str:
     """Even out punctuation, case, number words, articles and apostrophes."""
     given = answer = _trim(answer)
     has_thousands = _THOUSANDS.search(given)
-    for mark in _MARKS:
+    for mark in MARKS:
         if mark in given:
             deleted = has_thousands or f"{mark} " in given or f" {mark}" in given
             answer = answer.replace(mark, "" if deleted else " ")
     answer = _FULL_STOP.sub("", answer, count=32)  # The official script's own accidental limit.
     words = (_DIGITS.get(word, word) for word in answer.lower().split())
-    return " ".join(_CONTRACTIONS.get(w, w) for w in words if w not in ("a", "an", "the"))
+    return " ".join(_CONTRACTIONS.get(w, w) for w in words if w not in _ARTICLES)
 
 
 def vote_score(matches: int, votes: int) -> float:

@@ -5,6 +5,7 @@ needs `overwrite=True`. An input, and a run's own files, are never replaced.
 """
 
 import csv
+import hashlib
 import io
 import json
 import mimetypes
@@ -18,10 +19,11 @@ from typing import Any
 from keras_vqa.errors import InputError, listing
 from keras_vqa.files import PathLike, followed
 
-__all__ = ["EXPORT_MARK", "PICTURE_MARK", "check_output", "is_run"]
+__all__ = ["EXPORT_MARK", "EXPORT_RUNTIME", "PICTURE_MARK", "check_output", "is_run"]
 
 PICTURE_MARK = "Drawn by keras-vqa"  # In a picture's metadata.
 EXPORT_MARK = "exported_by_keras_vqa"  # The name of an attribute in a SavedModel.
+EXPORT_RUNTIME = "vqa_runtime"  # The package beside a portable export's ask.py.
 
 _RUN_FILES = (
     *("run.json", "words.json", "answers.json", "model.keras"),
@@ -94,6 +96,16 @@ def _is_export(folder: Path) -> bool:
     return EXPORT_MARK.encode() in graph or is_unmarked  # Version 0.3 left no mark.
 
 
+def _is_portable_export(folder: Path) -> bool:
+    """Only as it was written: a script that someone has changed is their work."""
+    description = _json(folder / "export.json")
+    return description["exported_by"].startswith("keras-vqa") and all(
+        hashlib.sha256((folder / name).read_bytes()).hexdigest() == digest
+        for name, digest in description["files"].items()
+        if digest and (folder / name).exists()
+    )
+
+
 def _is_from_search(path: Path) -> bool:
     return any(path.parent.glob("*-*/oracle.json")) and {"epochs", "seed"} <= set(_json(path))
 
@@ -144,6 +156,11 @@ _KINDS = {
         _is_export,
         files=("saved_model.pb", "fingerprint.pb", "variables/variables.*"),
     ),
+    "portable-export": _Kind(
+        "an ONNX or LiteRT export as keras-vqa leaves it",
+        _is_portable_export,
+        files=("export.json", "ask.py", "requirements.txt", "tokenizer.json", "*.onnx", "*.tflite"),
+    ),
     "search": _Kind("a search's result", _is_from_search, files=("best.json",), shares_folder=True),
     "study": _Kind(
         "a study's table or plot",
@@ -166,7 +183,7 @@ def check_output(
 
     Args:
         kind: A file's is `results`, `report`, `picture`, `extracted-store` or `imported-store`.
-            A folder's is `run`, `export`, `search` or `study`.
+            A folder's is `run`, `export`, `portable-export`, `search` or `study`.
         inputs: The files and folders that the command reads. Lists may nest, and what is not a
             path is passed over, so a function can hand on its arguments as they came.
         overwrite: Replace what this kind of command did not write.

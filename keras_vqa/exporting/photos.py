@@ -17,8 +17,8 @@ _START_OF_SCAN = 0xDA
 _CHUNK_BYTES = 2**17  # Bounds what a profile can inflate to.
 
 
-def photo_pixels(content: Tensor, resolution: int, decoding: int = DECODING) -> Tensor:
-    """One encoded photo to `(resolution, resolution, 3)` bytes, by the rule `decoding`."""
+def open_photo(content: Tensor, decoding: int = DECODING) -> Tensor:
+    """One encoded photo to `(height, width, 3)` bytes, by the rule `decoding`."""
     is_jpeg = tf.strings.substr(content, 0, 3) == b"\xff\xd8\xff"
     is_png = tf.strings.substr(content, 0, 4) == b"\x89PNG"
     with tf.control_dependencies(
@@ -34,11 +34,7 @@ def photo_pixels(content: Tensor, resolution: int, decoding: int = DECODING) -> 
 
     image = tf.cond(is_one_of(5, 6, 7, 8), lambda: tf.transpose(image, (1, 0, 2)), lambda: image)
     image = tf.cond(is_one_of(2, 3, 6, 7), lambda: image[:, ::-1], lambda: image)
-    image = tf.cond(is_one_of(3, 4, 7, 8), lambda: image[::-1], lambda: image)
-    # One axis at a time, each rounded, as in training. Rounding once moves scores by 0.03.
-    for size in ((tf.shape(image)[0], resolution), (resolution, resolution)):
-        image = _rounded(tf.image.resize(image, size, "bilinear", antialias=True))
-    return image
+    return tf.cond(is_one_of(3, 4, 7, 8), lambda: image[::-1], lambda: image)
 
 
 def _rounded(image: Tensor) -> Tensor:

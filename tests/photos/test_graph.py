@@ -27,10 +27,12 @@ CURVES = [
 def graph(decoding):
     import tensorflow as tf
 
-    from keras_vqa.exporting import photos
+    from keras_vqa.exporting import photos, resizing
 
     return tf.function(
-        lambda content: photos.photo_pixels(content, SIDE, decoding),
+        lambda content: resizing.square_pixels(
+            photos.open_photo(content, decoding), SIDE, "bilinear"
+        ),
         input_signature=[tf.TensorSpec([], tf.string)],
         autograph=False,
     )
@@ -62,6 +64,16 @@ def test_colour_profiles_are_applied_alike(decoding):
         found = difference(content, decoding)
         assert found.max() <= 1, number
         assert found.mean() < 0.1, number
+
+
+@pytest.mark.parametrize("resampling", ["bilinear", "bicubic"])
+def test_photos_are_resized_to_the_last_bit(resampling):
+    from keras_vqa.exporting import resizing
+
+    for shape in ((1, 1), (5, SIDE), (SIDE, 37), (333, 9), (96, 251)):
+        pixels = np.random.default_rng(shape).integers(0, 256, (*shape, 3), "uint8")
+        expected = photo_pixels(Image.fromarray(pixels), SIDE, resampling=resampling)
+        np.testing.assert_array_equal(resizing.square_pixels(pixels, SIDE, resampling), expected)
 
 
 def test_a_profile_that_the_graph_cannot_apply_is_refused():

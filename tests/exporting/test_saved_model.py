@@ -18,7 +18,7 @@ if keras.backend.backend() != "tensorflow":
 
 import tensorflow as tf
 
-from keras_vqa.exporting import photos, text
+from keras_vqa.exporting import photos, resizing, text
 
 ODD = [
     "OÙ est le café?",
@@ -85,13 +85,15 @@ def test_the_graph_prepares_photos_as_training_does():
     files += [encoded(image.quantize(4), "PNG") for image in (rgb, rgba)]
     files.append(encoded(rgb, "JPEG", xmp=b'<x tiff:Orientation="6"/>'))
     inexact = (19, 25)  # CMYK and 16 bits, which the two decoders round differently.
-    prepare = tf.function(lambda content: photos.photo_pixels(content, 48), autograph=False)
+    prepare = tf.function(
+        lambda content: resizing.square_pixels(photos.open_photo(content), 48, "bilinear"),
+        autograph=False,
+    )
     for number, content in enumerate(files):
         difference = prepare(tf.constant(content)).numpy().astype(int) - photo_pixels(
             io.BytesIO(content), 48
         )
-        assert np.abs(difference).max() <= 2, number
-        assert np.count_nonzero(difference) < 0.02 * difference.size or number in inexact, number
+        assert np.abs(difference).max() <= 2 * (number in inexact), number
     for other in (encoded(rgb, "GIF"), encoded(rgb, "WEBP"), b""):
         with pytest.raises(tf.errors.InvalidArgumentError, match="JPEG or PNG"):
             prepare(tf.constant(other))
@@ -134,9 +136,7 @@ def test_an_export_answers_as_the_run_does_without_this_package(
         keras_vqa.export(photo_run, shapes)
 
     before = (out / "saved_model.pb").read_bytes()
-    monkeypatch.setattr(
-        photos, "photo_pixels", lambda _, side, rule: tf.zeros((side, side, 3), tf.uint8)
-    )
+    monkeypatch.setattr(photos, "open_photo", lambda *_: tf.zeros((1, 1, 3), tf.uint8))
     with pytest.raises(RuntimeError, match="where the run gives"):
         keras_vqa.export(photo_run, out)
     assert (out / "saved_model.pb").read_bytes() == before

@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 import timeit
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -96,6 +97,22 @@ def time_prediction(folder, questions, store):
     print(len(questions) / median(timeit.repeat(predict, gc.enable, number=1, repeat=5)))
 
 
+def time_export(folder, questions, store):
+    """The same from the same store, by the export's own script."""
+    sys.path.insert(0, folder)
+    import ask
+
+    model, store, texts = ask.load(), keras_vqa.FeatureStore(store), defaultdict(list)
+    for question in keras_vqa.read_questions(questions):
+        texts[question.image].append(question.text)
+
+    def predict():
+        photos = (({"regions": store.regions(image)}, some) for image, some in texts.items())
+        return sum(map(len, model.predict(photos, top=1)))
+
+    print(predict() / median(timeit.repeat(predict, gc.enable, number=1, repeat=5)))
+
+
 def time_waiting(folder, questions, notes, store):
     """Seconds to assemble an epoch's batches: the most that training could wait for them."""
     run, questions = keras_vqa.load(folder), keras_vqa.read_questions(questions, notes)
@@ -129,6 +146,12 @@ def compare(case, scale, device, scratch, source):
     (assembly,) = apart(time_waiting, run, questions, notes, store)
     if case == "bottom-up-relu":
         ours += apart(time_prediction, run, questions, store)
+        if device == "cpu":
+            validation = ("--val", questions, "--val-annotations", notes, "--features", store)
+            command(
+                "export", run, "--out", scratch / "int8", "--format=onnx", "--int8", *validation
+            )
+            ours += apart(time_export, scratch / "int8", questions, store)
     details = {
         "epoch s": median(later),
         "compile s": first - median(later),
@@ -136,9 +159,9 @@ def compare(case, scale, device, scratch, source):
         "GB": memory,
     }
     words = len(json.loads((run / "words.json").read_bytes()))
-    for task, a, b in zip(
-        ("train", "predict"), ours, apart(time_pytorch, case, device, words), strict=False
-    ):
+    theirs = apart(time_pytorch, case, device, words)
+    tasks = ("train", "predict", "predict, ONNX int8")
+    for task, a, b in zip(tasks, ours, [*theirs, theirs[-1]], strict=False):
         yield {"case": f"{case}, {task}", "ours": round(a), "PyTorch": round(b), "ratio": a / b} | (
             details if task == "train" else {}
         )

@@ -1,52 +1,24 @@
-"""A trained run as it is shipped: the export's agreement, `ask`'s latency, the server under load.
+"""A trained run as it is served: `ask`'s latency, the server under load.
 
 python benchmarks/shipping.py RUN QUESTIONS PHOTO_FOLDER [--seconds N]
 """
 
 import argparse
 import base64
-import json
 import random
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 import numpy as np
-from workload import command, private_memory, timed
+from workload import private_memory
 
 import keras_vqa
 from keras_vqa.photos import PhotoFolders
-
-CLIENT = """
-import json, sys
-sys.modules["keras_vqa"] = sys.modules["keras_hub"] = None
-import tensorflow as tf
-serve = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
-for path, question in json.load(open(sys.argv[2])):
-    out = serve(image=tf.io.read_file(path)[None], question=tf.constant([question]))
-    answers = [answer.decode() for answer in out["answers"].numpy()[0]]
-    print(json.dumps(dict(zip(answers, out["scores"].numpy()[0].tolist()))))
-"""
-
-
-def compare_export(folder, pairs, expected):
-    with tempfile.TemporaryDirectory() as scratch:
-        seconds = command("export", folder, "--out", Path(scratch, "model"))[0]
-        Path(scratch, "pairs.json").write_text(json.dumps(pairs))
-        lines = timed("-c", CLIENT, Path(scratch, "model"), Path(scratch, "pairs.json"))[
-            2
-        ].splitlines()
-    both = list(zip(map(json.loads, lines), expected, strict=True))
-    same = sum(next(iter(ours)) == next(iter(theirs)) for ours, theirs in both)
-    gap = max(abs(ours[answer] - theirs[answer]) for ours, theirs in both for answer in ours)
-    print(
-        f"export ({seconds:.0f} s): {same} of {len(pairs)} top answers equal; largest gap {gap:.4f}"
-    )
 
 
 def load_server(folder, pairs, expected, seconds):
@@ -106,5 +78,4 @@ if __name__ == "__main__":
         run.ask(*pair)
         latencies.append(1e3 * (time.perf_counter() - began))
     print(f"ask on a photo already seen: median {np.median(latencies):.1f} ms")
-    compare_export(given.run, pairs, expected)
     load_server(given.run, pairs, expected, given.seconds)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from keras_vqa.allocator import collect_seldom
-from tests import support
+from tests import support, tiny_blip
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # The models are tiny, so nearly all their time would go into optimising machine code.
@@ -81,6 +81,25 @@ def photo_run(once, shapes, encoder_folder):
         )
 
     return keras_vqa.load(once("photo-run", train))
+
+
+@pytest.fixture(scope="session")
+def blip_folder(once):
+    return once("blip", tiny_blip.write_tiny_blip)
+
+
+@pytest.fixture(scope="session")
+def blip_run(once, shapes, blip_folder):
+    """A run that starts from a tiny BLIP, calibrated on two folds."""
+    import keras_vqa
+
+    def train(folder):
+        changes = support.adapted(blip_folder) | {"epochs": 25, "folds": 2}
+        keras_vqa.train(
+            shapes / "questions.csv", images=shapes / "photos", out=folder, settings=changes
+        )
+
+    return keras_vqa.load(once("blip-run", train))
 
 
 @pytest.fixture

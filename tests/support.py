@@ -75,6 +75,7 @@ def tiny(preset):
         "batch_size": 24,
         "min_batches": 1,
         "validation_share": 0,
+        "folds": 0,
         "words.width": 8,
         "encoder.units": 12,
         "encoder.depth": min(2, given.encoder.depth),
@@ -99,6 +100,13 @@ QUICK = tiny("small") | {
     "siamese.output": 0,
     "siamese.fusion": 0,
 }
+
+
+def adapted(blip_folder):
+    """The settings of a quick model with an adapter on a tiny BLIP."""
+    backbone = {"backbone.name": str(blip_folder), "backbone.resolution": 32, "backbone.grid": 2}
+    adapter = {"adapter.units": 16, "dropout.adapter": 0.05, "words.unknown_rate": 0.05}
+    return QUICK | backbone | adapter | {"dropout.regions": 0.05}
 
 
 def simple_model(preprocessor, activation=None, units=32):

@@ -47,7 +47,9 @@ def write_tiny_blip(folder):
         is_gain = len(shape) == 1 and name.endswith("weight")
         spread = 0.1 if len(shape) == 1 else 0.05 if "patch" in name else 0.35
         arrays[name] = (is_gain + spread * random.standard_normal(shape)).astype("float32")
-    arrays["text_decoder.cls.predictions.bias"][3] = 1.5  # So that answers end, at varied lengths.
+    # So that answers end, at varied lengths.
+    arrays["text_decoder.cls.predictions.bias"][3] = 4.2
+    arrays["text_decoder.bert.embeddings.position_embeddings.weight"] *= 4
     save_file(arrays, folder / "model.safetensors", {"format": "pt"})
 
 

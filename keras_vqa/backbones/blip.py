@@ -206,6 +206,7 @@ class AnswerDecoder(Frozen):
         self.norm = Norm(head / "transform.LayerNorm", sizes.epsilon)
         embeddings, biases = output_layer(folder)
         self.kernel, self.bias = self.hold(embeddings.T), self.hold(biases)
+        self.is_end = np.arange(len(biases)) == _config(folder)["text_config"]["sep_token_id"]
 
     def call(self, inputs: Tensors) -> Tensors:
         texts, positions = inputs["texts"], inputs["positions"]
@@ -218,10 +219,13 @@ class AnswerDecoder(Frozen):
         final = self.norm(gelu(self.transform(states[-1])))
         logits = ops.matmul(final, self.kernel) + self.bias
         total = ops.logsumexp(logits, axis=-1, keepdims=True)
+        # An answer is never empty.
+        is_barred = ops.logical_and(ops.equal(positions, 0)[:, None], self.is_end)
+        allowed = ops.where(is_barred, -1e4, logits)
         following = ops.concatenate([inputs["pieces"][1:], inputs["pieces"][:1]])[:, None]
         return {
-            "best": ops.argmax(logits, axis=-1),
-            "best_log_probability": ops.max(logits, axis=-1) - total[:, 0],
+            "best": ops.argmax(allowed, axis=-1),
+            "best_log_probability": ops.max(allowed, axis=-1) - total[:, 0],
             "next_log_probability": (ops.take_along_axis(logits, following, 1) - total)[:, 0],
             "summary": ops.stack([final, states[-1], states[len(states) // 2 - 1]], axis=1),
         }

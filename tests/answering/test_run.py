@@ -15,7 +15,7 @@ from tests.support import tiny
 COLOUR = "What colour is the square?"
 
 
-def untrained(folder, questions, store, preset="default", **changes):
+def untrained(folder, questions, store, preset="small", **changes):
     settings = keras_vqa.preset(preset).override(tiny(preset) | changes)
     job = Job(prepare(questions, settings, features=store), settings)
     RunFolder(folder).write_description(job.description)

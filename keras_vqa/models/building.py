@@ -27,7 +27,8 @@ def family_signature(settings: Settings, feature_width: int, reading: Sizes = No
         reading: The sizes of that input, if the backbone gives it.
     """
     names, sizes = family_of(settings).input_names(settings), {"width": feature_width}
-    if reading and settings.adapter.units:
+    # The adapter sees the photo, and scores the training answers.
+    if reading and settings.model.inputs == "all" and "choices" not in names and settings.adapter.units:
         return Signature((*names, "reading"), True, sizes | dict(reading))
     return Signature(names, True, sizes)
 
@@ -41,11 +42,6 @@ def build_family(
     if settings.model.inputs == "answer" and "choices" not in inputs:
         raise InputError("`model.inputs=answer` needs a visual7w preset.")
     is_blind = settings.model.inputs != "all"
-    if "reading" in inputs and (is_blind or "choices" in inputs):
-        raise InputError(
-            "The adapter sees the photo and scores the training answers, which this model must "
-            "not. Set `adapter.units=0`, or use the preset `small`."
-        )
     outputs = family_of(settings).build(
         hide_image(inputs) if is_blind else inputs, settings, vocabulary
     )

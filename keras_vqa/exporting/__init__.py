@@ -11,6 +11,7 @@ from keras_vqa.errors import InputError
 from keras_vqa.exporting.formats import RUNTIMES, SAVED_MODEL, check_export
 from keras_vqa.exporting.placing import placing
 from keras_vqa.files import PathLike, explaining_full_disk
+from keras_vqa.limits import MAX_REGIONS
 
 if TYPE_CHECKING:
     from keras_vqa.answering import Run
@@ -54,6 +55,10 @@ def export(
         keras_vqa.export("run", "models/vqa/1")
         ```
     """
+    if top < 1:
+        raise InputError(f"`top` must be at least 1. Received: {top}")
+    if regions is not None and not 1 <= regions <= MAX_REGIONS:
+        raise InputError(f"`regions` must lie in [1, {MAX_REGIONS}]. Received: {regions}")
     target = check_export(
         out,
         format,

@@ -13,6 +13,10 @@ from keras_vqa.features import ImageFeatures
 _TOLERANCE = 0.01
 
 
+class MismatchError(RuntimeError):
+    """An export does not answer as its run does."""
+
+
 class Probe(NamedTuple):
     """One made-up photo, and questions about it.
 
@@ -57,4 +61,4 @@ def compare(
     wanted = [(answer, scores.get(answer, 0.0)) for answer, _ in found]
     gaps = [abs(ours - theirs) for (_, ours), (_, theirs) in zip(found, wanted, strict=True)]
     if not all(gap <= _TOLERANCE for gap in (*gaps, max(scores.values()) - found[0][1])):
-        raise RuntimeError(f"{source} gives {found} where the run gives {wanted}.")
+        raise MismatchError(f"{source} gives {found} where the run gives {wanted}.")

@@ -26,12 +26,14 @@ class Runtime:
         library: What runs it, by its name on PyPI.
         converters: The modules that writing it needs, which the extra of its name installs.
         graph_type: Its class of `Converted` graphs.
+        pads: Whether its `question` graph has fixed sizes.
     """
 
     suffix: str
     library: str
     converters: tuple[str, ...]
     graph_type: str
+    pads: bool
     questions_per_call: int
 
     def convert(self, graph: "Graph") -> "Converted":
@@ -44,6 +46,7 @@ RUNTIMES = {
         library="onnxruntime",
         converters=("tf2onnx", "onnx", "onnxruntime"),
         graph_type="onnx_int8:OnnxGraph",
+        pads=False,
         questions_per_call=64,
     ),
     "litert": Runtime(
@@ -51,6 +54,7 @@ RUNTIMES = {
         library="ai-edge-litert",
         converters=("ai_edge_litert",),
         graph_type="litert_int8:LiteRtGraph",
+        pads=True,
         questions_per_call=1,
     ),
 }

@@ -16,7 +16,7 @@ from keras_vqa.backbones.identity import file_digest
 from keras_vqa.backbones.readers import reader_kind, resampling_of
 from keras_vqa.console import note
 from keras_vqa.exporting.bundling import bundle
-from keras_vqa.exporting.checking import Probe, compare, make_probe
+from keras_vqa.exporting.checking import MismatchError, Probe, compare, make_probe
 from keras_vqa.exporting.formats import Runtime
 from keras_vqa.exporting.graphs import graphs_of
 from keras_vqa.exporting.matrices import Converted
@@ -53,10 +53,8 @@ def write_portable(
 ) -> None:
     """Write an export and check it. With `validation`, then quantise it."""
     folder.mkdir()
-    regions = imported_regions or _USUAL_IMPORTED_REGIONS
-    # A model without a mask counts padding as regions, as it does in a batch.
-    probe = make_probe(run, min(4, regions) if "region_mask" in run.signature else regions)
-    regions = len(probe.seen.regions) if probe.photo else regions
+    probe = make_probe(run, imported_regions or _USUAL_IMPORTED_REGIONS)
+    regions = len(probe.seen.regions)
     graphs = graphs_of(run, regions)
     converted: dict[str, Converted] = {}
     files = {name: name + runtime.suffix for name in graphs}
@@ -72,6 +70,8 @@ def write_portable(
         (folder / TOKENIZER_FILE).write_text(run.reader.pieces.tokenizer.to_str(), "utf-8")
     _write_requirements(folder, run, runtime, bundle(folder))
     _check(folder, run, probe)
+    if runtime.pads and not probe.photo and "regions" in run.signature:
+        _check_padding(folder, run, regions)
     if validation:
         size = _megabytes(folder)
         quantise(folder, converted, validation)
@@ -140,6 +140,17 @@ def _check(folder: Path, run: Run, probe: Probe) -> None:
     for (text, choices), reply in zip(asked, json.loads(client.stdout), strict=True):
         found = [(each["answer"], each["score"]) for each in reply]
         compare(run, probe, text, choices, found, "The export's ask.py")
+
+
+def _check_padding(folder: Path, run: Run, regions: int) -> None:
+    """A model that ignores `region_mask` is still right about images with all the regions."""
+    try:
+        _check(folder, run, make_probe(run, 1 + regions // 4))
+    except MismatchError:
+        note(
+            f"This export pads an image to {regions} regions, and padding changes this model's "
+            "answers. Export with `regions` set to the number that your images have, or as ONNX."
+        )
 
 
 def _megabytes(folder: Path) -> float:

@@ -61,7 +61,9 @@ def convert(graph: Graph) -> onnx.ModelProto:
         model.graph.initializer.append(numpy_helper.from_array(weight.numpy(), name))
     for each in subgraphs(model.graph):
         for place in reversed(range(len(each.node))):
-            if each.node[place].op_type == "Loop":
+            if each.node[place].op_type == "Identity":  # It was a TensorFlow list, with a shape.
+                del each.node[place].input[1:]
+            elif each.node[place].op_type == "Loop":
                 _read_invariants_from_outside(each, place)
     model = _folded(model)
     keep(model.opset_import, lambda opset: not opset.domain)

@@ -8,6 +8,7 @@ import sys
 import keras
 import numpy as np
 import pytest
+from keras import layers
 from typer.testing import CliRunner
 
 import keras_vqa
@@ -18,7 +19,7 @@ from keras_vqa.exporting.bundling import bundle
 from keras_vqa.portable.model import ExportedModel
 from keras_vqa.questions import Question
 from tests.exporting.comparing import assert_same_answer
-from tests.support import ROOT, python, simple_model
+from tests.support import ROOT, python
 
 if keras.backend.backend() != "tensorflow":
     pytest.skip("Export needs TensorFlow", allow_module_level=True)
@@ -33,7 +34,10 @@ def own_run(shapes, once):
         keras.utils.set_random_seed(0)
         table, source = shapes / "questions.csv", {"features": shapes / "features.h5"}
         preprocessor = keras_vqa.Preprocessor.from_questions(table, **source)
-        model = simple_model(preprocessor, units=64)
+        inputs, vocabulary = preprocessor.inputs("tokens", "regions"), preprocessor.vocabulary
+        words = layers.Embedding(len(vocabulary.words), 64, mask_zero=True)(inputs["tokens"])
+        seen = layers.Dense(64)(4 * keras.ops.mean(inputs["regions"], axis=1))  # Padding too.
+        model = keras.Model(inputs, layers.Dense(10)(layers.GRU(64)(words) * (1 + seen)))
         loss = keras.losses.CategoricalCrossentropy(from_logits=True)
         model.compile(keras.optimizers.Adam(0.03), loss, jit_compile=False)
         model.fit(
@@ -103,7 +107,8 @@ def test_int8_gives_up_only_what_does_harm(own_run, shapes, tmp_path, monkeypatc
     keras_vqa.export(own_run, tmp_path / "out", format="litert", int8=True, **given)
     said = capsys.readouterr().err
     assert "With every product in 8 bits" in said
-    assert re.search(r"% stored in 8 bits and used in float32, [12]\d.\d% left in float32", said)
+    assert re.search(r"% stored in 8 bits and used in float32, \d\.\d% left in float32", said)
+    assert "padding changes this model's answers" in said
 
 
 @pytest.mark.parametrize(

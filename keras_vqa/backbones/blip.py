@@ -222,10 +222,11 @@ class AnswerDecoder(Frozen):
         # An answer is never empty.
         is_barred = ops.logical_and(ops.equal(positions, 0)[:, None], self.is_end)
         allowed = ops.where(is_barred, -1e4, logits)
+        best_logit, best = ops.top_k(allowed, 1)  # No converter takes Keras's argmax.
         following = ops.concatenate([inputs["pieces"][1:], inputs["pieces"][:1]])[:, None]
         return {
-            "best": ops.argmax(allowed, axis=-1),
-            "best_log_probability": ops.max(allowed, axis=-1) - total[:, 0],
+            "best": best[:, 0],
+            "best_log_probability": (best_logit - total)[:, 0],
             "next_log_probability": (ops.take_along_axis(logits, following, 1) - total)[:, 0],
             "summary": ops.stack([final, states[-1], states[len(states) // 2 - 1]], axis=1),
         }

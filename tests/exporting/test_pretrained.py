@@ -80,23 +80,23 @@ def test_the_graph_blends_in_the_pretrained_models_answer_as_a_run_does(scorer, 
         )
 
 
-def test_a_saved_model_reads_many_questions_as_the_run_does(pretrained_run, shapes, tmp_path):
-    out = keras_vqa.export(pretrained_run, tmp_path / "served", top=3)
+def test_a_saved_model_reads_many_questions_as_the_run_does(blip_run, shapes, tmp_path):
+    out = keras_vqa.export(blip_run, tmp_path / "served", top=3)
     photos = [shapes / "photos" / f"photo{number}.png" for number in (1, 6, 1)]
     reply = tf.saved_model.load(out).signatures["serving_default"](
         image=tf.constant([photo.read_bytes() for photo in photos]), question=tf.constant(QUESTIONS)
     )
     for at, asked in enumerate(zip(photos, QUESTIONS, strict=True)):
-        names, scores = zip(*pretrained_run.ask(*asked, top=3).answers, strict=True)
+        names, scores = zip(*blip_run.ask(*asked, top=3).answers, strict=True)
         assert tuple(name.decode() for name in reply["answers"][at].numpy()) == names
         np.testing.assert_allclose(reply["scores"][at], scores, atol=1e-3)
 
 
 @pytest.mark.parametrize("format", ["onnx", "litert"])
-def test_a_portable_export_reads_as_the_run_does(pretrained_run, shapes, tmp_path, format):
-    out = keras_vqa.export(pretrained_run, tmp_path / "out", format=format)
+def test_a_portable_export_reads_as_the_run_does(blip_run, shapes, tmp_path, format):
+    out = keras_vqa.export(blip_run, tmp_path / "out", format=format)
     model, photo = ExportedModel(out), shapes / "photos" / "photo2.png"
     seen = model.encode(photo)
     for asked in [*zip(QUESTIONS), (QUESTIONS[0], ["dark red", "blue", "greenish"])]:
-        assert_same_answer(model.ask(seen, *asked), pretrained_run.ask(photo, *asked))
+        assert_same_answer(model.ask(seen, *asked), blip_run.ask(photo, *asked))
     assert "tokenizers>=" in (out / "requirements.txt").read_text()

@@ -25,7 +25,7 @@ from keras_vqa.photos.names import ImageId
 if TYPE_CHECKING:
     from keras_vqa.backbones.images import ImageBackbone
 
-_PIXELS_PER_BATCH = 8 * 224 * 224
+_PIXELS_PER_BATCH = 4 * 224 * 224  # More outgrow a processor's cache, and are slower.
 _mending = threading.Lock()
 
 

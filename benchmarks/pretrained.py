@@ -40,12 +40,13 @@ RESPELLINGS = {
     r"\bcenter\b": "centre",
     "^what is": "What's",
 }
-OFF_TOPIC = """What is the capital of France?|Who wrote Hamlet?|What is two plus two?|What time is it?
-|How old are you?|What is the meaning of life?|Will it rain tomorrow?|How do I bake bread?
-|Who won the last election?|What is the speed of light?|How many days are in a week?
-|What is your name?|Why is the sky blue?|How far is the moon?|What color is a banana?
-|Is it going to be a long day?|What is the largest planet?|How many legs does a spider have?
-|Where is the nearest station?|What is the best way to learn piano?""".replace("\n", "").split("|")
+OFF_TOPIC = """What is the capital of France?|Who wrote Hamlet?|What is two plus two?
+|What time is it?|How old are you?|What is the meaning of life?|Will it rain tomorrow?
+|How do I bake bread?|Who won the last election?|What is the speed of light?
+|How many days are in a week?|What is your name?|Why is the sky blue?|How far is the moon?
+|What color is a banana?|Is it going to be a long day?|What is the largest planet?
+|How many legs does a spider have?|Where is the nearest station?
+|What is the best way to learn piano?""".replace("\n", "").split("|")
 
 
 def rewritten(text, rules):

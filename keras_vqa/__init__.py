@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from keras_vqa.allocator import collection_paused
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _HOMES = {
     "Answer": "answering",

@@ -21,6 +21,7 @@ from keras_vqa.models.weights import TrainingSample
 from keras_vqa.preprocessing import Preprocessor, TrainingRecord
 from keras_vqa.preprocessing.feeding import as_expected
 from keras_vqa.preprocessing.record import warn_of_overlap
+from keras_vqa.reading.cache import Readings
 from keras_vqa.runs import RunDescription
 from keras_vqa.runs.model_file import loading_obstacle
 from keras_vqa.settings import OWN_MODEL, Settings
@@ -75,6 +76,9 @@ class Job:
         self._held = (
             self.preprocessor.batches(data.validation, *reading) if data.validation else None
         )
+        for batches in filter(None, (self.batches, self._held)):
+            if isinstance(batches.readings, Readings):
+                batches.readings.release()
         self.validation = Validation(self.candidate, self._held, self.vocabulary, self.devices)
         if resumed is None:
             self._initialize(init_from, is_own=model is not None)

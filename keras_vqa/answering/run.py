@@ -136,7 +136,7 @@ class Run:
             self.vocabulary,
             self.settings,
             signature=self.signature,
-            readings=reading and [reading],
+            readings=[reading] if reading else None,
         )
         outputs = self._explainer.predict_on_batch(batches.inputs(batches.layout(0)))
         confidences = np.exp(outputs["log_confidences"].ravel(), dtype="float64")

@@ -130,7 +130,8 @@ class TextBlock(Frozen):
         self, rows: Tensor, visible: Tensor, keys: Tensor, values: Tensor, readable: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         heads, size = self.sizes.heads, self.sizes.head_size
-        own, _ = attend(*ops.unstack(split_heads(self.split(rows), heads, size), 3), visible)
+        parts = split_heads(self.split(rows), heads, size)
+        own, _ = attend(parts[0], parts[1], parts[2], visible)
         rows = self.norms[0](rows + self.joins[0](own))
         seen, weights = attend(
             split_heads(self.query(rows), heads, size)[0], keys, values, readable
@@ -177,10 +178,11 @@ class QuestionEncoder(Frozen):
         visible = ops.equal(texts[:, None], texts[None])
         states, attention = self.tower(inputs, visible)
         looking = range(len(states) * 7 // 12, len(states) * 7 // 12 + 1 + len(states) // 6)
+        flow: Tensor = sum(_flow(attention[at], inputs, at) for at in looking)
         return {
             "states": states[-1],
             "summary": ops.stack([states[2 * len(states) // 3 - 1], states[-1]], axis=1),
-            "attention": sum(_flow(attention[at], inputs, at) for at in looking)[:, 1:],
+            "attention": flow[:, 1:],
         }
 
 
@@ -251,9 +253,8 @@ def word_pieces(folder: Path) -> Pieces:
     """
     config = _config(folder)["text_config"]
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    return Pieces(
-        tokenizer, tokenizer.token_to_id("[CLS]"), config["bos_token_id"], config["sep_token_id"]
-    )
+    start = tokenizer.get_vocab()["[CLS]"]
+    return Pieces(tokenizer, start, config["bos_token_id"], config["sep_token_id"])
 
 
 def text_graphs(folder: Path, resolution: int) -> dict[str, keras.Model]:

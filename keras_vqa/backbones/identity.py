@@ -45,7 +45,7 @@ class EncoderId:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "EncoderId":
         companion = fields.get("companion")
-        return cls(**fields | {"companion": companion and cls.from_json(companion)})
+        return replace(cls(**fields), companion=cls.from_json(companion) if companion else None)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v is not None})

@@ -1,5 +1,6 @@
 """Features of photos, encoded once and then read from the cache."""
 
+import gc
 import hashlib
 import os
 import threading
@@ -137,6 +138,8 @@ class PhotoFeatures(FeatureSource):
                         key = hashlib.sha256(seen.data).digest()[: self._key_bytes]
                         write_entry(entry, image.as_rows(), key)
                 advance(len(batch))
+        del backbone
+        gc.collect()  # A Keras model refers to itself, and would stay beside the next one.
         return problems
 
     def _load_backbone(self, photo_count: int) -> "ImageBackbone":

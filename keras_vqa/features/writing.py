@@ -76,7 +76,7 @@ def write_images(
             _check(image_id, image, width)
             given = {name: x for name, x in vars(image).items() if x is not None}
             waiting.append(ImageFeatures(**{n: np.asarray(x, ARRAYS[n]) for n, x in given.items()}))
-            patch_shapes.add(np.shape(image.patches))
+            patch_shapes.add(None if image.patches is None else image.patches.shape)
             if len(patch_shapes) > 1:
                 raise InputError(f"Image {image_id} has patches of another shape than the others.")
             keys[str(image_id)] = key_of(image_id) if key_of else content_key(waiting[-1])

@@ -28,7 +28,8 @@ def family_signature(settings: Settings, feature_width: int, reading: Sizes = No
     """
     names, sizes = family_of(settings).input_names(settings), {"width": feature_width}
     # The adapter sees the photo, and scores the training answers.
-    if reading and settings.model.inputs == "all" and "choices" not in names and settings.adapter.units:
+    can_adapt = settings.model.inputs == "all" and "choices" not in names
+    if reading and can_adapt and settings.adapter.units:
         return Signature((*names, "reading"), True, sizes | dict(reading))
     return Signature(names, True, sizes)
 

@@ -1,5 +1,6 @@
 """What a pretrained model made of some questions, worked out once and kept on disk."""
 
+import gc
 import hashlib
 import json
 import threading
@@ -35,6 +36,12 @@ class Readings:
 
     def __getitem__(self, place: int) -> Reading:
         return self._fetch(place)
+
+    def release(self) -> None:
+        """Let go of the model's gigabyte, before work that needs only the readings."""
+        if self._reader is not None:
+            self._reader = None
+            gc.collect()  # A Keras model refers to itself.
 
     def _file(self, place: int) -> Path:
         question = self._questions[place]

@@ -74,7 +74,7 @@ class Pieces:
     def of_answer(self, text: str) -> list[int]:
         return [self.answer_start, *self.of(text)[: MAX_ANSWER_PIECES - 2], self.end]
 
-    def text(self, pieces: Sequence[int]) -> str:
+    def text(self, pieces: Iterable[int]) -> str:
         return self.tokenizer.decode(list(pieces))
 
     def knows(self, word: str) -> bool:

@@ -34,7 +34,7 @@ class Speller:
 
     def corrections(self, text: str) -> dict[str, str]:
         """Each mistyped word, with what it is taken for."""
-        found = {}
+        found: dict[str, str] = {}
         for typed in WORD.findall(text):
             if (word := typed.lower()) not in self._known and not self._is_real(word):
                 near = [self.neighbours[k] for k in shortenings(word) if k in self.neighbours]

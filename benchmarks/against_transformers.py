@@ -105,9 +105,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("questions")
     parser.add_argument("folder", type=Path)
-    parser.add_argument(
-        "--photos", type=int, default=100, help="how many to ask about"
-    )
+    parser.add_argument("--photos", type=int, default=100, help="how many to ask about")
     parser.add_argument("--run", default=f"hf://{MODEL}", help="to time a further question with")
     parser.add_argument("--call", help=argparse.SUPPRESS)
     given = parser.parse_args()

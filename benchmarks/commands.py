@@ -2,7 +2,7 @@
 
 python benchmarks/commands.py [--questions N]
 
-The data is made up: by default 3,000 questions on 375 images, with the `default` preset.
+The data is made up: by default 3,000 questions on 375 images, with the `small` preset.
 """
 
 import argparse

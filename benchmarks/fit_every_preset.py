@@ -37,6 +37,7 @@ for name in PRESETS:
         "epochs": 30,
         "batch_size": 16,
         "validation_share": 0,
+        "folds": 0,
         "optimizer.learning_rate": 4e-3,
         "optimizer.decay": 1,
     }

@@ -14,7 +14,7 @@ from keras_vqa.questions import hold_out
 from keras_vqa.training import SiameseModel
 
 question_file, store_file, out, *epochs = sys.argv[1:]
-settings, store = keras_vqa.preset("default"), keras_vqa.FeatureStore(store_file)
+settings, store = keras_vqa.preset("small"), keras_vqa.FeatureStore(store_file)
 train, validation = hold_out(keras_vqa.read_questions(question_file), share=0.2)
 vocabulary = keras_vqa.Vocabulary.fit(train, settings)
 batches = keras_vqa.Batches(train, store, vocabulary, settings, training=True)

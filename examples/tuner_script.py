@@ -12,7 +12,7 @@ from keras_vqa.training import prepare
 from keras_vqa.training.tuning import OBJECTIVE, VQAHyperModel
 
 question_file, store_file, out, *epochs = sys.argv[1:]
-settings = keras_vqa.preset("default").override({"epochs": epochs[0] if epochs else 15})
+settings = keras_vqa.preset("small").override({"epochs": epochs[0] if epochs else 15})
 data = prepare(question_file, settings, features=store_file)
 model = VQAHyperModel(data, settings, space={"dropout.rate": [0.2, 0.5]})
 

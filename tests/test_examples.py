@@ -33,9 +33,9 @@ def example(monkeypatch, capsys):
 def quick_presets(monkeypatch, encoder_folder):
     """The presets that the manual uses, with a tiny model and a backbone that needs no download."""
     changes = QUICK | {"backbone.name": str(encoder_folder), "backbone.resolution": 64}
-    for name in ("default", "small"):
+    for preset in (PRESETS["default"], PRESETS["small"]):
         for key, value in (changes | {"validation_share": 0.25}).items():
-            monkeypatch.setitem(PRESETS[name].changes, key, value)
+            monkeypatch.setitem(preset.changes, key, value)
 
 
 def test_a_strangers_model_goes_from_files_to_a_saved_model(

@@ -20,7 +20,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import cloudpickle
 
@@ -30,10 +30,8 @@ from keras_vqa.errors import InputError
 from keras_vqa.files import remove_drafts
 from keras_vqa.startup import configure_libraries, quiet_startup
 
-Result = TypeVar("Result")
 
-
-def run_in_child(call: Callable[[], Result]) -> Result:
+def run_in_child[Result](call: Callable[[], Result]) -> Result:
     """Return what `call()` returns in a new process, or raise what it raises.
 
     Give it arguments with `functools.partial`. They, and the result, must be picklable.
@@ -41,7 +39,7 @@ def run_in_child(call: Callable[[], Result]) -> Result:
     return run_in_children([call])[0]
 
 
-def run_in_children(calls: Iterable[Callable[[], Result]], jobs: int = 1) -> list[Result]:
+def run_in_children[Result](calls: Iterable[Callable[[], Result]], jobs: int = 1) -> list[Result]:
     """`run_in_child` for each call, `jobs` at a time. The first failure stops the others."""
     if jobs < 1:
         raise InputError(f"`jobs` must be at least 1. Received: {jobs}")

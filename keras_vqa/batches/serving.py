@@ -11,18 +11,16 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from keras_vqa.allocator import release_unused_memory
-
-T = TypeVar("T")
 
 _THREADS = max(1, min(4, (os.cpu_count() or 1) // 2))  # More only wait for Python's lock.
 _LONGEST_WAIT_AT_EXIT = 30  # Seconds.
 _streams: weakref.WeakSet[Any] = weakref.WeakSet()  # The generators that tf.data is reading.
 
 
-def _tidying(make: Callable[..., T]) -> Callable[..., T]:
+def _tidying[T](make: Callable[..., T]) -> Callable[..., T]:
     """Batches are made once a step, on any back end, so they mark the time to look at memory."""
 
     def made(*numbers: int) -> T:
@@ -33,7 +31,7 @@ def _tidying(make: Callable[..., T]) -> Callable[..., T]:
     return made
 
 
-class _ReadAhead(Generic[T]):
+class _ReadAhead[T]:
     """`make(index)`, while threads make those that follow it, if they are asked for in order."""
 
     def __init__(self, make: Callable[[int], T], count: int | None) -> None:
@@ -148,6 +146,6 @@ def _let_prefetching_finish() -> None:
             last_busy = time.monotonic()
 
 
-def one_ahead(make: Callable[[int], T], count: int) -> Iterator[T]:
+def one_ahead[T](make: Callable[[int], T], count: int) -> Iterator[T]:
     """`make(0), make(1), ...`, each made in the background while those before it are used."""
     return map(make if count == 1 else _ReadAhead(make, count), range(count))

@@ -171,7 +171,7 @@ def _decoded(
         except InputError as error:
             return Problem(str(error))
 
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(8, os.process_cpu_count() or 1)) as pool:
         ahead = pool.map(decode, paths[:size])
         for start in range(size, len(paths) + size, size):
             current, ahead = ahead, pool.map(decode, paths[start : start + size])

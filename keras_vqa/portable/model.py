@@ -46,7 +46,8 @@ class ExportedModel:
 
     def __init__(self, folder: PathLike, threads: int | None = None) -> None:
         self.description = given = Description.read(Path(folder))
-        self.threads = threads or _cores()
+        # Left to itself, a runtime counts the cores of the host and not of its container.
+        self.threads = threads or os.process_cpu_count() or 1
         self.engines = {
             name: open_graph(Path(folder, file), self.threads)
             for name, file in given.graphs.items()
@@ -168,8 +169,3 @@ def _calls(groups: list[Group], most: int) -> Iterator[list[tuple[int, Group]]]:
         count = most // len(parts[0][1].questions)
         yield parts[:count]
         del parts[:count]
-
-
-def _cores() -> int:
-    """Left to itself, a runtime counts the cores of the host and not of its container."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

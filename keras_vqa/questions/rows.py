@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from keras_vqa.errors import InputError, listing
 
@@ -12,10 +12,6 @@ from keras_vqa.errors import InputError, listing
 class _Placed(Protocol):
     @property
     def place(self) -> str: ...
-
-
-P = TypeVar("P", bound=_Placed)
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +56,7 @@ def first_value(rows: Iterable[Row], column: str) -> Any:
     return next(filter(None, (row.cells.get(column) for row in rows)), None)
 
 
-def map_rows(read: Callable[[P], T], rows: Iterable[P], source: str) -> list[T]:
+def map_rows[P: _Placed, T](read: Callable[[P], T], rows: Iterable[P], source: str) -> list[T]:
     """Apply `read` to every row, and report all the rows' mistakes at once."""
     results, problems = [], []
     for row in rows:

@@ -1,7 +1,7 @@
 """Scores of the presets that start from BLIP-VQA: the tables of docs/results.md.
 
 python benchmarks/pretrained.py TRAIN TEST PHOTOS OUT [--preset default] [--seeds 0 1 2]
-    [--photos 60] [--stress 120] [--foreign] [--set KEY=VALUE]
+    [--photos 60] [--stress 120] [--foreign 60] [--parts] [--set KEY=VALUE]
 
 Each run is kept in OUT with its figures, so the same command goes on where it stopped.
 """
@@ -17,6 +17,9 @@ from statistics import fmean, stdev
 import numpy as np
 
 import keras_vqa
+from keras_vqa.answering.prediction import rank_batches
+from keras_vqa.answering.ranking import Blend
+from keras_vqa.models.adapter import USUAL_SHARE, set_adapter_share
 from keras_vqa.scoring import accuracies, score_answers
 from keras_vqa.settings import parse_assignments
 
@@ -92,6 +95,18 @@ def calibration_error(confidences, right):
     return float(np.abs(np.bincount(bins, confidences - right)).sum() / len(bins))
 
 
+def parts(folder, test, photos):
+    """The two models each train on their own loss, so one run gives each alone and their mix."""
+    run, figures = keras_vqa.load(folder), {}
+    run.blend = Blend(known=0, new=0)  # Without BLIP's own answers.
+    batches = run.batches(test, photos, None)
+    for name, share in (("family alone", 0), ("adapter alone", 1), ("mixed", USUAL_SHARE)):
+        set_adapter_share(run.model, share)
+        tops = rank_batches(run.scorer, batches, run.vocabulary, 1, run.blend)
+        figures[name] = 100 * fmean(accuracies([top.answer for (top,) in tops], test))
+    return figures
+
+
 def measure(run, test, photos, stress):
     def best(questions):
         return [top for (top,) in run.predict(questions, images=photos, top=1, verbose=0)]
@@ -144,6 +159,7 @@ def main():
     parser.add_argument("--photos", type=int, help="Train on so many, which the seed draws.")
     parser.add_argument("--stress", type=int, help="Alter the questions on so many test photos.")
     parser.add_argument("--foreign", type=int, help="In another script, on so many test photos.")
+    parser.add_argument("--parts", action="store_true", help="Also score each part of a run.")
     parser.add_argument("--set", action="append", default=[])
     given = parser.parse_args()
     keras_vqa.tune_process()
@@ -157,7 +173,7 @@ def main():
         folder, file = Path(f"{given.out}-{seed}"), Path(f"{given.out}-{seed}.json")
         if not file.exists():
             if given.preset.startswith("hf://"):
-                run = keras_vqa.load(given.preset)
+                run, some = keras_vqa.load(given.preset), []
             else:
                 draw = 0 if given.foreign else seed  # Each new photo's questions are read afresh.
                 some = on_some_photos(train, given.photos, draw) if given.photos else train
@@ -165,7 +181,9 @@ def main():
                 run = keras_vqa.train(
                     some, images=given.images, out=folder, preset=given.preset, settings=settings
                 )
-            file.write_text(json.dumps(measure(run, test, given.images, given.stress)))
+            figures = {"labels": len(some)} | measure(run, test, given.images, given.stress)
+            figures |= parts(folder, test, given.images) if given.parts else {}
+            file.write_text(json.dumps(figures))
         results.append(json.loads(file.read_text()))
     for name in results[0]:
         values = [each[name] for each in results]

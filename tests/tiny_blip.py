@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 from safetensors.numpy import save_file
-from tokenizers import BertWordPieceTokenizer
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 WIDTH, DEPTH, RESOLUTION = 16, 2, 32
 _WORDS = """what colour color is the square where it in this photo a red one yes no green blue top
@@ -25,6 +25,14 @@ PIECES = list(
 )
 
 
+def bert_tokenizer(pieces):
+    tokenizer = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(pieces)}))
+    tokenizer.normalizer, tokenizer.decoder = normalizers.BertNormalizer(), decoders.WordPiece()
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.add_special_tokens([piece for piece in pieces if piece.startswith("[")])
+    return tokenizer
+
+
 def write_tiny_blip(folder):
     sizes = {"hidden_size": WIDTH, "intermediate_size": 2 * WIDTH}
     sizes |= {"num_hidden_layers": DEPTH, "num_attention_heads": 2}
@@ -39,8 +47,7 @@ def write_tiny_blip(folder):
     scaling = {"image_mean": [0.5, 0.45, 0.4], "image_std": [0.25, 0.26, 0.27]}
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "preprocessor_config.json").write_text(json.dumps(scaling))
-    tokenizer = BertWordPieceTokenizer({piece: at for at, piece in enumerate(PIECES)})
-    tokenizer.save(str(folder / "tokenizer.json"))
+    bert_tokenizer(PIECES).save(folder / "tokenizer.json")
 
     random, arrays = np.random.RandomState(0), {}  # Unlike a Generator's, its stream never changes.
     for name, shape in _shapes(text["vocab_size"]).items():

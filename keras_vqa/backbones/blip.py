@@ -253,7 +253,7 @@ def word_pieces(folder: Path) -> Pieces:
     """
     config = _config(folder)["text_config"]
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    start = tokenizer.get_vocab()["[CLS]"]
+    start = tokenizer.compile().get_vocab()["[CLS]"]
     return Pieces(tokenizer, start, config["bos_token_id"], config["sep_token_id"])
 
 

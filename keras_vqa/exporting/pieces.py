@@ -9,6 +9,8 @@ import unicodedata
 from typing import Any
 
 import tensorflow as tf
+from tokenizers import Tokenizer
+from tokenizers.models import WordPiece
 
 from keras_vqa.errors import InputError
 from keras_vqa.exporting.text import character_ranges, lookup_table, replaced, text_table
@@ -25,7 +27,7 @@ class GraphPieces(tf.Module):
 
     def __init__(self, pieces: Pieces) -> None:
         super().__init__()
-        tokenizer = pieces.tokenizer
+        tokenizer, compiled = pieces.tokenizer, pieces.compiled
         model = json.loads(tokenizer.to_str())["model"]
         if model["type"] != "WordPiece":
             raise InputError(
@@ -38,16 +40,16 @@ class GraphPieces(tf.Module):
             model["continuing_subword_prefix"],
             model["max_input_chars_per_word"],
         )
-        ids = range(tokenizer.get_vocab_size())
-        names = [tokenizer.id_to_token(number) for number in ids]
+        ids = range(compiled.get_vocab_size())
+        names = [compiled.id_to_token(number) for number in ids]
         self._unknown, self._longest = names.index(model["unk_token"]), max(map(len, names))
         self.ids, self.characters = lookup_table(names, -1), text_table(_normalised(tokenizer))
         # A piece is written one way at the start, and another after a piece such as this.
         word = next(number for number in ids if names[number].isalpha())
-        later = tokenizer.decode_batch([[word, number] for number in ids])
+        later = [pieces.text([word, number]) for number in ids]
         self._texts = tf.constant(
             [
-                [*tokenizer.decode_batch([[number] for number in ids]), ""],
+                [*(pieces.text([number]) for number in ids), ""],
                 [*(text.removeprefix(names[word]) for text in later), ""],
             ]
         )
@@ -105,14 +107,23 @@ class GraphPieces(tf.Module):
         return tf.ragged.boolean_mask(ids, ids >= 0)
 
 
-def _normalised(tokenizer: Any) -> dict[str, str]:
-    """What stands for each character that changes, with spaces where it ends a word."""
-    normalise, split = tokenizer.normalizer.normalize_str, tokenizer.pre_tokenizer.pre_tokenize_str
-    changed: dict[str, str] = {}
-    for code in range(sys.maxunicode + 1):
-        category = unicodedata.category(character := chr(code))
-        # The library knows whole blocks as Chinese, with what is not yet assigned in them.
-        if category not in ("Co", "Cs") and (category != "Cn" or code < _PAST_CHINESE):
-            text = " ".join(word for word, _ in split(normalise(f"a{character}a")))[1:-1]
-            changed |= {character: text} if text != character else {}
+def _normalised(tokenizer: Tokenizer) -> dict[str, str]:
+    """What stands for each character that changes, with spaces where it ends a word.
+
+    The library shows that only through pieces, so here each character is one.
+    """
+    characters = list(filter(_needs_entry, map(chr, range(sys.maxunicode + 1))))
+    names = ["[UNK]", *characters, *(f"##{character}" for character in characters)]
+    speller = Tokenizer(WordPiece({name: number for number, name in enumerate(names)}))
+    speller.normalizer, speller.pre_tokenizer = tokenizer.normalizer, tokenizer.pre_tokenizer
+    spell, changed = speller.compile().tokenize, {}
+    for character in characters:
+        text = " ".join(spell(f"a{character}a")).replace(" ##", "")[1:-1]
+        changed |= {character: text} if text != character else {}
     return changed
+
+
+def _needs_entry(character: str) -> bool:
+    category = unicodedata.category(character)
+    # The library knows whole blocks as Chinese, with what is not yet assigned in them.
+    return category not in ("Co", "Cs") and (category != "Cn" or ord(character) < _PAST_CHINESE)

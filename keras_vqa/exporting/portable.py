@@ -108,13 +108,13 @@ def _describe(run: Run, files: dict[str, str], runtime: Runtime, top: int) -> De
 
 
 def _write_requirements(folder: Path, run: Run, runtime: Runtime, imported: set[str]) -> None:
-    """Each library from the version that the export was checked with."""
+    """Each library from the version that the export was checked with, to its next major one."""
     names = {_DISTRIBUTIONS.get(name, name) for name in imported} | {runtime.library}
     if not run.preprocessor.encoder.is_imported:
         names |= {"pillow-heif", "filetype"}  # For HEIC photos, and to say what another file is.
     names |= {"textblob"} if "tags" in run.signature else set()
     names |= {"tokenizers"} if run.blend else set()
-    lines = (f"{name}>={'.'.join(version(name).split('.')[:2])}\n" for name in sorted(names))
+    lines = (f"{name}~={'.'.join(version(name).split('.')[:2])}\n" for name in sorted(names))
     (folder / "requirements.txt").write_text("".join(lines), "utf-8")
 
 

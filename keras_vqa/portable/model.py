@@ -59,7 +59,7 @@ class ExportedModel:
         if given.pieces and self._blend:
             from tokenizers import Tokenizer
 
-            tokenizer = Tokenizer.from_buffer(Path(folder, TOKENIZER_FILE).read_bytes())
+            tokenizer = Tokenizer.from_str(Path(folder, TOKENIZER_FILE).read_text("utf-8"))
             self._pieces = pieces = Pieces(tokenizer, **given.pieces)
             self._speller = speller = Speller(self.vocabulary.words, pieces.knows)
             self._doubts = replace(

@@ -5,6 +5,7 @@ This needs only NumPy and the tokeniser, so a portable export uses it as it is.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,9 +65,14 @@ class Pieces:
     answer_start: int
     end: int
 
+    @cached_property
+    def compiled(self) -> Any:
+        """The form of the tokeniser that encodes and decodes."""
+        return self.tokenizer.compile()
+
     def of(self, text: str) -> list[int]:
         # The library would take a user's "[SEP]" for the mark itself.
-        return self.tokenizer.encode(text.lower(), add_special_tokens=False).ids
+        return self.compiled.encode(text.lower(), add_special_tokens=False).ids
 
     def of_question(self, text: str) -> list[int]:
         return [self.question_start, *self.of(text)[: MAX_QUESTION_PIECES - 2], self.end]
@@ -75,11 +81,11 @@ class Pieces:
         return [self.answer_start, *self.of(text)[: MAX_ANSWER_PIECES - 2], self.end]
 
     def text(self, pieces: Iterable[int]) -> str:
-        return self.tokenizer.decode(list(pieces))
+        return self.compiled.decode(list(pieces))
 
     def knows(self, word: str) -> bool:
         """Whether a word is a single piece, as common English words are."""
-        return self.tokenizer.token_to_id(word) is not None
+        return self.compiled.token_to_id(word) is not None
 
 
 class Reader:

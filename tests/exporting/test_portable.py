@@ -61,7 +61,7 @@ def test_the_script_prints_what_the_command_does(photo_run, shapes, tmp_path):
     seen = model.encode(photo)
     for asked in [(COLOUR,), (COLOUR, ["red", "green"]), (COLOUR, ["teal", "red"]), ("is " * 300,)]:
         assert_same_answer(model.ask(seen, *asked), photo_run.ask(photo, *asked, top=2))
-    libraries = re.findall(r"(.+)>=", (out / "requirements.txt").read_text())
+    libraries = re.findall(r"(.+)~=", (out / "requirements.txt").read_text())
     assert libraries == ["ai-edge-litert", "filetype", "numpy", "pillow", "pillow-heif", "regex"]
 
     failed = python(out / "ask.py", shapes / "questions.csv", COLOUR, check=False)

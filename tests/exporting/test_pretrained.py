@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tokenizers import BertWordPieceTokenizer
 
 import keras_vqa
 from keras_vqa.answering.ranking import Blend, rank
@@ -15,7 +14,7 @@ from keras_vqa.reading.reader import Pieces, Reading
 from keras_vqa.text import Vocabulary
 from keras_vqa.text.spelling import Speller
 from tests.exporting.comparing import assert_same_answer
-from tests.tiny_blip import PIECES
+from tests.tiny_blip import PIECES, bert_tokenizer
 
 if keras.backend.backend() != "tensorflow":
     pytest.skip("Export needs TensorFlow", allow_module_level=True)
@@ -35,8 +34,7 @@ texts = st.lists(st.text(AWKWARD) | st.text() | st.sampled_from(WORDS)).map("".j
 @pytest.fixture(scope="module")
 def pieces():
     names = [*PIECES, ".", "'", "好", "σ", "##ς", "ᄀ", "##ᅡ", "=", "n't"]
-    tokenizer = BertWordPieceTokenizer({piece: at for at, piece in enumerate(names)})
-    ours = Pieces(tokenizer, 2, len(names), 3)
+    ours = Pieces(bert_tokenizer(names), 2, len(names), 3)
     graph = GraphPieces(ours)
     speller = Speller(["the", "square", "where", "here", "red"], ours.knows)
     specs = [tf.TensorSpec([None], tf.string)]
@@ -99,4 +97,4 @@ def test_a_portable_export_reads_as_the_run_does(blip_run, shapes, tmp_path, for
     seen = model.encode(photo)
     for asked in [*zip(QUESTIONS), (QUESTIONS[0], ["dark red", "blue", "greenish"])]:
         assert_same_answer(model.ask(seen, *asked), blip_run.ask(photo, *asked))
-    assert "tokenizers>=" in (out / "requirements.txt").read_text()
+    assert "tokenizers~=" in (out / "requirements.txt").read_text()

@@ -58,7 +58,7 @@ def test_foreign_cut_newer_and_mixed_files_are_refused(tmp_path):
     (tmp_path / "cut.h5").write_bytes(content[:-100])
     (tmp_path / "new.h5").write_bytes(content)
     with h5py.File(tmp_path / "new.h5", "r+") as file, h5py.File(tmp_path / "foreign.h5", "w"):
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     for name, message in (
         ("cut", "not a whole"),
         ("new", "Upgrade"),

@@ -35,7 +35,7 @@ def test_a_run_goes_on_as_it_would_have(shapes, tmp_path, name, preset):
     given = {"features": FOLDER / "features.h5", "out": out, "preset": preset}
     structure = {"encoder.depth": 2, "encoder.paths": 2} if preset else {}
     keras_vqa.train(shapes / "questions.csv", settings=structure, **given)  # It has finished.
-    assert json.loads((out / "run.json").read_text())["format_version"] == 2
+    assert json.loads((out / "run.json").read_text())["format_version"] == 3
     assert dict(ask(out, name).answers) == pytest.approx(RECORDED[name]["answers"], abs=1e-4)
     run = keras_vqa.train(shapes / "questions.csv", settings=structure | {"epochs": 5}, **given)
     # Not exactly: Adam then squared each use of a word's gradient apart, and now squares their sum.
@@ -44,8 +44,15 @@ def test_a_run_goes_on_as_it_would_have(shapes, tmp_path, name, preset):
     )
 
 
+def test_a_run_of_format_2_gives_its_recorded_answers():
+    folder = ROOT / "tests" / "format_2"
+    answer = ask(folder / "default", "default")
+    expected = json.loads((folder / "answers.json").read_text())
+    assert dict(answer.answers) == pytest.approx(expected, abs=1e-4)
+
+
 def test_a_newer_format_is_refused(tmp_path):
     file = shutil.copytree(FOLDER / "default", tmp_path / "run") / "run.json"
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 3}))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 4}))
     with pytest.raises(InputError, match="Upgrade keras-vqa"):
         keras_vqa.load(file.parent)

@@ -1,6 +1,7 @@
 """BLIP-VQA on a file of questions, ours beside Transformers', with the same weights and pixels.
 
-python benchmarks/against_transformers.py QUESTIONS PHOTO_FOLDER [--photos 100] [--run RUN]
+python benchmarks/against_transformers.py QUESTIONS PHOTO_FOLDER --python PYTHON [--photos 100]
+    [--run RUN]
 
 Ours starts from an empty cache, and its time includes loading and compiling. Transformers is
 timed once loaded, on every fifth photo or on 40 questions. Each has a process of its own.
@@ -97,8 +98,9 @@ def further_question(given, questions, asked):
     return median(seconds)
 
 
-def apart(function):
-    return json.loads(timed(*sys.argv, "--call", function.__name__)[2].splitlines()[-1])
+def apart(function, python=sys.executable):
+    printed = timed(*sys.argv, "--call", function.__name__, python=python)[2]
+    return json.loads(printed.splitlines()[-1])
 
 
 if __name__ == "__main__":
@@ -107,6 +109,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--photos", type=int, default=100, help="how many to ask about")
     parser.add_argument("--run", default=f"hf://{MODEL}", help="to time a further question with")
+    parser.add_argument("--python", required=True, help="one with Transformers and this package")
     parser.add_argument("--call", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.call:
@@ -117,7 +120,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as cache:
         os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
         os.environ["XDG_CACHE_HOME"] = cache
-        results = {way.__name__: apart(way) for way in (ours, documented, encoding_once)}
+        results = {"ours": apart(ours)}
+        results |= {way.__name__: apart(way, given.python) for way in (documented, encoding_once)}
     our_seconds, our_count, our_answers = results["ours"]
     print_table(
         [

@@ -152,13 +152,14 @@ if __name__ == "__main__":
     parser.add_argument("exports", nargs="*", type=Path)
     everything = ("agreement", "accuracy", "speed", "transformers")
     parser.add_argument("--measure", nargs="+", choices=everything, default=everything[:3])
+    parser.add_argument("--python", default=sys.executable, help="one with Transformers")
     given = parser.parse_args()
     questions, photos = keras_vqa.read_questions(given.questions), PhotoFolders(given.photos)
     some = by_photo(questions, photos)[1][: TIMED_PHOTOS + 1]  # The first warms up.
     if "speed" in given.measure:
         print_table(list(speed(some, given.exports)))
     if "transformers" in given.measure:
-        times = apart(TRANSFORMERS, "Salesforce/blip-vqa-base", some)[1:]
+        times = apart(TRANSFORMERS, "Salesforce/blip-vqa-base", some, given.python)[1:]
         print(f"BLIP-VQA in Transformers, a new photo and question: {1e3 * median(times):.0f} ms")
     if "agreement" in given.measure:
         print_table(list(agreement(keras_vqa.load(given.run), questions, photos, given.exports)))

@@ -79,13 +79,11 @@ def private_memory(pid):
     return (resident - shared) * os.sysconf("SC_PAGE_SIZE") / 1e9
 
 
-def timed(*arguments):
+def timed(*arguments, python=sys.executable):
     """Run Python. Returns seconds, peak private memory in GB, and what it printed."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began, peak = time.perf_counter(), 0
-        process = subprocess.Popen(
-            [sys.executable, *map(str, arguments)], stdout=output, stderr=errors
-        )
+        process = subprocess.Popen([python, *map(str, arguments)], stdout=output, stderr=errors)
         while process.poll() is None:
             peak = max(peak, private_memory(process.pid))
             time.sleep(0.02)

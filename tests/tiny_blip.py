@@ -26,7 +26,8 @@ PIECES = list(
 
 
 def bert_tokenizer(pieces):
-    tokenizer = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(pieces)}))
+    ids = {piece: at for at, piece in enumerate(pieces)}
+    tokenizer = Tokenizer(models.WordPiece(ids, max_input_chars_per_word=100))
     tokenizer.normalizer, tokenizer.decoder = normalizers.BertNormalizer(), decoders.WordPiece()
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.add_special_tokens([piece for piece in pieces if piece.startswith("[")])

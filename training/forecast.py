@@ -16,8 +16,8 @@ _DOWNLOADS = {
     BACKBONES["blip-vqa-base"]: 1.54e9,
     BACKBONES["siglip-base"]: 0.81e9,
 }
-# Floating-point operations, as if each step ran as fast as one large matrix product.
-_PER_PATCH, _PER_QUESTION, _PER_COMPANION_PHOTO = 0.27e9, 10e9, 45e9
+# Operations that NumPy's matrix product would do in the same time, training included.
+_PER_PATCH, _PER_QUESTION, _PER_COMPANION_PHOTO = 0.15e9, 10e9, 45e9
 
 
 def forecast(encoder: EncoderId, sets: list[QuestionSet]) -> None:
@@ -31,8 +31,8 @@ def forecast(encoder: EncoderId, sets: list[QuestionSet]) -> None:
     line += f". {photos:,} photos and {questions:,} questions take "
     if not visible_gpus():
         work = photos * (patches * _PER_PATCH + bool(encoder.companion) * _PER_COMPANION_PHOTO)
-        minutes = 1 + (work + questions * _PER_QUESTION) / _operations_a_second() / 60
-        line += f"about {minutes:,.0f} minute(s) on this CPU, and "
+        minutes = 2 + (work + questions * _PER_QUESTION) / _operations_a_second() / 60
+        line += f"about {minutes:,.0f} minutes on this CPU, and "
     note(
         f"{line}{decimal(disk)} in {cache_folder()}; less for what is there already. "
         "The quick way is `preset='small'`."

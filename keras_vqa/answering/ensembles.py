@@ -51,7 +51,7 @@ def _rank_together(
     spellings: dict[str, str] = {}
     for answer in (answer for run in runs for answer in run.vocabulary.answers):
         spellings.setdefault(key(answer), answer)
-    union = Vocabulary([], list(spellings.values()), questions.scorer)
+    union = Vocabulary(runs[0].vocabulary.words, list(spellings.values()), questions.scorer)
     width = len(union.answers) or max(len(question.choices) for question in questions)
     # On disk: VQA's test set has over a billion scores.
     with tempfile.TemporaryFile() as file:

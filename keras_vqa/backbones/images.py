@@ -47,6 +47,7 @@ class ImageBackbone:
                 outputs = _averaged(cells, _side(identity, cells.shape[1])), pooled
                 is_transformer = _is_transformer(backbone)
         self.model = keras.Model(pixels, outputs)
+        self.shape: tuple[int, int] = outputs[0].shape[1:]  # Regions, and their width.
         # XLA speeds up transformers on a CPU, and slows down convolutions.
         self.model.jit_compile = keras.backend.backend() == "jax" or is_transformer
 

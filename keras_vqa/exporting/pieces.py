@@ -38,7 +38,7 @@ class GraphPieces(tf.Module):
         self.end = pieces.end
         self._prefix, self._longest_word = (
             model["continuing_subword_prefix"],
-            model["max_input_chars_per_word"],
+            model["max_input_chars_per_word"] or tf.int32.max,
         )
         ids = range(compiled.get_vocab_size())
         names = [compiled.id_to_token(number) for number in ids]

@@ -147,7 +147,7 @@ class PhotoFeatures(FeatureSource):
         from keras_vqa.backbones.images import ImageBackbone  # Imports Keras.
 
         backbone = ImageBackbone(self.encoder)
-        _, regions, width = backbone.model.outputs[0].shape
+        regions, width = backbone.shape
         size = decimal(photo_count * 2 * (1 + regions) * width)
         note(f"Encoding {photo_count:,} photos with {self.encoder}, into {size} on disk")
         return backbone

@@ -3,6 +3,7 @@
 import pickle
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -32,6 +33,11 @@ def first_pixels(pixels):
     return [ImageFeatures.of_grid(p[0, :1], p[0, 0]) for p in pixels.astype("float16")]
 
 
+def stand_in(monkeypatch, encode):
+    backbone = Mock(side_effect=encode, shape=(1, 3))
+    monkeypatch.setattr("keras_vqa.backbones.images.ImageBackbone", lambda identity: backbone)
+
+
 @pytest.fixture
 def encoded(monkeypatch, tmp_path):
     """The size of each batch that is encoded, with an empty cache."""
@@ -41,7 +47,7 @@ def encoded(monkeypatch, tmp_path):
         sizes.append(len(pixels))
         return first_pixels(pixels)
 
-    monkeypatch.setattr("keras_vqa.backbones.images.ImageBackbone", lambda identity: encode)
+    stand_in(monkeypatch, encode)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return sizes
 
@@ -126,7 +132,7 @@ def test_extract_uses_the_cache_and_lists_what_it_leaves_out(folder, encoded, tm
 def test_a_photos_key_is_the_same_on_another_machine(folder, encoded, tmp_path, monkeypatch):
     here = PhotoFeatures(folder, ENCODER)
     backbone = lambda pixels: first_pixels(pixels * 0.999)  # noqa: E731
-    monkeypatch.setattr("keras_vqa.backbones.images.ImageBackbone", lambda identity: backbone)
+    stand_in(monkeypatch, backbone)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "elsewhere"))
     Image.open(folder / "a.png").save(folder / "saved again.bmp")
     there = PhotoFeatures(folder, ENCODER)
@@ -181,10 +187,10 @@ def test_an_interrupted_extraction_goes_on(shapes, encoded, tmp_path, monkeypatc
             raise KeyboardInterrupt
         return first_pixels(pixels)
 
-    monkeypatch.setattr("keras_vqa.backbones.images.ImageBackbone", lambda identity: encode)
+    stand_in(monkeypatch, encode)
     arguments = shapes / "photos", tmp_path / "f.h5", BackboneSettings("any", 224)
     with pytest.raises(KeyboardInterrupt):
         keras_vqa.extract(*arguments)
     assert not (tmp_path / "f.h5").exists()
     assert len(keras_vqa.extract(*arguments)) == 32
-    assert sum(encoded[3:]) == 16
+    assert sum(encoded[3:]) == 32 - sum(encoded[:2])

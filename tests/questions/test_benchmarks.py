@@ -97,7 +97,7 @@ def test_visual_genome_never_brings_in_an_evaluation_image(tmp_path):
     ]
     genome = saved(tmp_path / "qa", [{"id": i, "qas": pairs} for i in coco])
     everything = read_questions([questions, genome], [notes, image_data])
-    data = prepare(everything, keras_vqa.preset(), features=features(tmp_path, "1234"))
+    data = prepare(everything, keras_vqa.preset("small"), features=features(tmp_path, "1234"))
     extra = [q for q in data.train if q.is_extra]
     assert {q.image for q in extra} == set("1234") - set(data.validation.images)
     assert [q.answers for q in extra] == [("Red.",)] * 3

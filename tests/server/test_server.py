@@ -20,7 +20,7 @@ def test_a_photo_is_encoded_once_and_the_cache_is_bounded(client, shapes, photo_
     first = client.post("/ask", json={"image": upload(shapes, 1), "question": COLOUR}).json()
     again = {"photo_id": first["photo_id"], "question": COLOUR, "attention": True}
     with monkeypatch.context() as patch:
-        patch.setattr(photo_run, "backbone", None)
+        patch.setattr(photo_run, "towers", None)
         reply = client.post("/ask", json=again).json()
     assert reply["answers"] == first["answers"]
     assert (reply["answers"][0]["answer"], len(reply["attention"])) == ("green", 1)

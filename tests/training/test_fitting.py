@@ -201,7 +201,7 @@ def test_copies_of_a_photo_are_held_out_together(tmp_path):
     images = [(name, ImageFeatures.of_grid(photos[n], photos[n, 0])) for name, n in names]
     store = write_store(tmp_path / "f.h5", images, EncoderId("test"))
     questions = QuestionSet([Question(0, name, "Who?", (f"person {n}",)) for name, n in names])
-    data = prepare(questions, keras_vqa.preset(), features=store)
+    data = prepare(questions, keras_vqa.preset("small"), features=store)
     assert len(data.validation) == 6
     assert {q.answers for q in data.validation}.isdisjoint(q.answers for q in data.train)
 

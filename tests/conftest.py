@@ -25,6 +25,15 @@ def _private_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _training_without_xla():
+    """Compiling is most of a tiny run's time. test_every_preset.py compiles one of each family,
+    and child processes compile as a user's do."""
+    from keras_vqa.training.devices import Devices
+
+    Devices.jit_compile = os.environ.get("KERAS_BACKEND") == "jax"
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = Path(os.environ.get("KERAS_VQA_DATA", support.ROOT.parent / "shared" / "data"))

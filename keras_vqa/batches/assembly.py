@@ -114,7 +114,7 @@ class Batches:
         draws = self.training and self.settings.loss == "softmax"
         random = np.random.default_rng([self.settings.seed, 2, epoch, step]) if draws else None
         targets = self.encoded.targets(layout.questions, random)
-        weights = real * np.float32(real.size / max(real.sum(), 1))
+        weights = real * np.float32(real.size / max(int(real.sum()), 1))
         part = slice(len(real) * shard[0] // shard[1], len(real) * (shard[0] + 1) // shard[1])
         inputs = self.inputs(layout[part])
         if self.training and "tokens" in inputs and (rate := self.settings.words.unknown_rate):

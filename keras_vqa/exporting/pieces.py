@@ -116,7 +116,8 @@ def _normalised(tokenizer: Tokenizer) -> dict[str, str]:
     names = ["[UNK]", *characters, *(f"##{character}" for character in characters)]
     speller = Tokenizer(WordPiece({name: number for number, name in enumerate(names)}))
     speller.normalizer, speller.pre_tokenizer = tokenizer.normalizer, tokenizer.pre_tokenizer
-    spell, changed = speller.compile().tokenize, {}
+    spell = speller.compile().tokenize
+    changed: dict[str, str] = {}
     for character in characters:
         text = " ".join(spell(f"a{character}a")).replace(" ##", "")[1:-1]
         changed |= {character: text} if text != character else {}

@@ -26,9 +26,10 @@ if os.environ["KERAS_BACKEND"] == "tensorflow":
 import keras, keras_vqa, numpy as np
 from keras_vqa.batches import assembly
 from keras_vqa.layers import CoherentDropout
-from keras_vqa.training.devices import open_devices
+from keras_vqa.training.devices import Devices, open_devices
 
-# One device gets the same batches as two.
+# One device gets the same batches as two, and on TensorFlow does without XLA as they do.
+Devices.jit_compile = keras.backend.backend() == "jax"
 Packer = assembly.Packer
 assembly.Packer = lambda *arguments: Packer(*arguments[:-1], 2)
 table, store, settings, *modes = sys.argv[1:]

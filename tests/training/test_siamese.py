@@ -6,6 +6,7 @@ from keras import ops
 from keras_vqa.layers import CoherentDropout
 from keras_vqa.models.building import precision
 from keras_vqa.training import SiameseModel, compile_for_training
+from keras_vqa.training.devices import Devices
 from tests.support import close, normal, tiny_model
 
 X, Y, WEIGHTS = normal(4, 6), normal(4, 2), np.array([2, 0, 1, 0.5], "float32")
@@ -140,7 +141,7 @@ def test_the_passes_differ_at_each_site_also_on_a_shared_image(shapes, site):
     model, batches = tiny_model(shapes, "bottom-up-relu", changes | {"dropout.attention": 0})
     inputs, targets, weights = batches.batch(0)
     assert inputs["regions"].shape[1] < inputs["image_index"].shape[1]
-    trainer = compile_for_training(model, batches.settings, len(batches))
+    trainer = compile_for_training(model, batches.settings, len(batches), Devices.jit_compile)
     logs = trainer.train_on_batch(inputs, targets, weights, return_dict=True)
     assert logs["siamese_vision"] > 0
     assert logs["siamese_output"] > 0

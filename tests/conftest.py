@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -32,6 +33,14 @@ def _training_without_xla():
     from keras_vqa.training.devices import Devices
 
     Devices.jit_compile = os.environ.get("KERAS_BACKEND") == "jax"
+
+
+@pytest.fixture(autouse=True)
+def _short_collections():
+    """TensorFlow keeps millions of objects, which each later collection would search again."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -11,13 +11,15 @@ from keras_vqa.training.devices import Devices
 from tests.support import table_for, tiny
 
 COMPILED = ("bottom-up", "bottom-up-relu", "mcb", "mutan", "visual7w-conv-att-pos")
-# The `photo_run` fixture trains the first two. The others join parts that are trained here, and
-# tests/models checks their gradients and their files.
+# The `blip_run` and `photo_run` fixtures train the first two. The others join parts that are
+# trained here, and tests/models checks their gradients and their files.
 COVERED = (
     "default",
     "small",
     "bottom-up-relu-enhanced",
+    "mcb-enhanced",
     "mutan-enhanced",
+    "visual7w-conv",
     "visual7w-conv-pos",
     "visual7w-penultimate",
 )

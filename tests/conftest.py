@@ -28,7 +28,7 @@ def _private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def _training_without_xla():
-    """Compiling is most of a tiny run's time. test_every_preset.py compiles one of each family,
+    """Compiling is most of a tiny run's time. test_every_preset.py compiles some presets,
     and child processes compile as a user's do."""
     from keras_vqa.training.devices import Devices
 

@@ -17,12 +17,11 @@ COVERED = (
     "default",
     "small",
     "bottom-up-relu-enhanced",
-    "mcb-enhanced",
     "mutan-enhanced",
-    "visual7w-conv",
     "visual7w-conv-pos",
     "visual7w-penultimate",
 )
+SLOW = ("bottom-up-relu", "mcb-enhanced", "mutan", "visual7w-conv", "visual7w-conv-att")
 # Some also train in mixed precision, which must leave a float32 model behind.
 PRECISION = {
     "bottom-up": "mixed_float16",
@@ -32,7 +31,14 @@ PRECISION = {
 }
 
 
-@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in COVERED])
+@pytest.mark.parametrize(
+    "preset",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW))
+        for name in PRESETS
+        if name not in COVERED
+    ],
+)
 def test_preset_learns_and_exports(shapes, tmp_path, monkeypatch, preset):
     # Compiling takes most of the time, so one preset of each family does it.
     monkeypatch.setattr(Devices, "jit_compile", preset in COMPILED)

@@ -38,6 +38,7 @@ def quick_presets(monkeypatch, encoder_folder):
             monkeypatch.setitem(preset.changes, key, value)
 
 
+@pytest.mark.slow
 def test_a_strangers_model_goes_from_files_to_a_saved_model(
     example, shapes, encoder_folder, tmp_path
 ):
@@ -51,6 +52,7 @@ def test_a_strangers_model_goes_from_files_to_a_saved_model(
     assert reply["answers"].numpy()[:, 0].tolist() == [b"green", b"blue"]
 
 
+@pytest.mark.slow
 def test_the_fit_script_learns_and_exports(example, shapes, tmp_path):
     output = example("fit_script.py", shapes / "questions.csv", shapes / "features.h5", tmp_path, 6)
     assert max(map(float, re.findall(r"val_accuracy: ([\d.]+)", output))) > 0.7
@@ -63,6 +65,7 @@ def test_the_classifier_learns(example):
     assert float(output.split()[-1]) > 0.85
 
 
+@pytest.mark.slow
 def test_the_tuner_script_picks_the_trial_that_scored_best(
     example, shapes, quick_presets, tmp_path
 ):

@@ -129,6 +129,7 @@ def test_texts_are_cleaned_padded_and_cached(checkpoint, monkeypatch):
     np.testing.assert_array_equal(texts.text_vectors(identity, ["lazy dog"])[0], found[0])
 
 
+@pytest.mark.slow
 def test_accurate_goes_from_photos_to_a_picture_and_an_export(shapes, checkpoint, tmp_path):
     backbone = {"backbone.name": str(checkpoint), "backbone.resolution": 48, "backbone.grid": 2}
     changes = tiny("accurate") | backbone | {"epochs": 25, "dropout.regions": 0.1}

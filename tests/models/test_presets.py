@@ -44,6 +44,7 @@ def test_every_weight_gets_a_finite_gradient_also_on_zero_features(shapes, prese
         assert gradient.any() or weight.shape == (1,), weight.path
 
 
+@pytest.mark.slow
 def test_every_preset_gives_the_same_logits_in_a_new_process(shapes, tmp_path):
     for preset in PRESETS:
         model, batches = tiny_model(shapes, preset)

@@ -72,11 +72,13 @@ def assert_same_weights(first, second):
     assert ours["loss"] == pytest.approx(theirs["loss"], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_mirrored_strategy_matches_one_device(shapes, tmp_path):
     launch(shapes, tmp_path, {"KERAS_BACKEND": "tensorflow"}, "one", "all")
     assert_same_weights(tmp_path / "one", tmp_path / "all")
 
 
+@pytest.mark.slow
 def test_jax_on_two_devices_and_on_two_hosts_matches_one_device(shapes, tmp_path):
     launch(shapes, tmp_path, {"KERAS_BACKEND": "jax", "JAX_NUM_CPU_DEVICES": "2"}, "one", "all")
     assert_same_weights(tmp_path / "one", tmp_path / "all")

@@ -139,6 +139,7 @@ keras_vqa.cli.main()
 """
 
 
+@pytest.mark.slow
 def test_a_chief_and_two_workers(data, shapes, tmp_path, monkeypatch, capsys):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         monkeypatch.setenv("KERASTUNER_ORACLE_IP", "127.0.0.1")
@@ -174,6 +175,7 @@ def test_a_chief_and_two_workers(data, shapes, tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.usefixtures("_no_children")
+@pytest.mark.slow
 def test_a_script_tunes_a_model_of_its_own_and_exports_the_best(
     shapes, encoder_folder, tmp_path, monkeypatch, capsys
 ):

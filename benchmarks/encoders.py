@@ -53,8 +53,10 @@ np.savez(folder + "/reference.npz", regions=regions, pooled=pooled, seconds=seco
 """
 
 
-def compare(name, pixels, python):
-    identity = EncoderId.of_backbone(name, 224, 7 if "siglip" in name else 0)
+def compare(name, photos, python):
+    side = 384 if name == "siglip2-base" else 224
+    identity = EncoderId.of_backbone(name, side, 7 if "siglip" in name else 0)
+    pixels = np.stack([photo_pixels(photos.path(n), side) for n in range(BATCH)])
     with tempfile.TemporaryDirectory() as scratch:
         np.save(Path(scratch, "pixels.npy"), pixels)
         subprocess.run(
@@ -80,5 +82,4 @@ if __name__ == "__main__":
     parser.add_argument("--python", default=sys.executable)
     given = parser.parse_args()
     photos = PhotoFolders(given.folder)
-    pixels = np.stack([photo_pixels(photos.path(n), 224) for n in range(BATCH)])
-    print_table([compare(name, pixels, given.python) for name in given.names])
+    print_table([compare(name, photos, given.python) for name in given.names])

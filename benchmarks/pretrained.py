@@ -20,7 +20,7 @@ import keras_vqa
 from keras_vqa.answering.prediction import rank_batches
 from keras_vqa.answering.ranking import Blend
 from keras_vqa.models.adapter import USUAL_SHARE, set_adapter_share
-from keras_vqa.scoring import accuracies, score_answers
+from keras_vqa.scoring import accuracies, calibration_bins, calibration_error, score_answers
 from keras_vqa.settings import parse_assignments
 
 # Model-written rules and questions, for DAQUAR.
@@ -89,12 +89,6 @@ def on_some_photos(questions, count, seed=0):
     return questions.holding(q for q in questions if q.image in chosen)
 
 
-def calibration_error(confidences, right):
-    """The mean gap between confidence and accuracy, over 10 bins of equal width."""
-    bins = np.minimum((10 * confidences).astype(int), 9)
-    return float(np.abs(np.bincount(bins, confidences - right)).sum() / len(bins))
-
-
 def parts(folder, test, photos):
     """The two models each train on their own loss, so one run gives each alone and their mix."""
     run, figures = keras_vqa.load(folder), {}
@@ -124,7 +118,8 @@ def measure(run, test, photos, stress):
     figures |= scores.get("by_answer_type", {})
     if "single_item" in scores:
         figures["single item"] = scores["single_item"]["accuracy"]
-    figures["calibration error"] = calibration_error(np.array([t.score for t in tops]), right)
+    bins = calibration_bins((top.score for top in tops), right)
+    figures["calibration error"] = calibration_error(bins) / 100
     figures["sure"] = 100 * is_sure.mean()
     figures["right when sure"] = 100 * right[is_sure].sum() / max(1, is_sure.sum())
     if not stress:
@@ -182,6 +177,9 @@ def main():
                     some, images=given.images, out=folder, preset=given.preset, settings=settings
                 )
             figures = {"labels": len(some)} | measure(run, test, given.images, given.stress)
+            if run.is_trained and "calibration_error" in (held := run.folder.read_scores()):
+                figures["held-out accuracy"] = held["accuracy"]
+                figures["held-out calibration error"] = held["calibration_error"] / 100
             figures |= parts(folder, test, given.images) if given.parts else {}
             file.write_text(json.dumps(figures))
         results.append(json.loads(file.read_text()))

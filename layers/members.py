@@ -51,6 +51,12 @@ class MemberDense(keras.layers.EinsumDense):
         self.kernel_initializer = keras.initializers.RandomUniform(-limit, limit)
         super().build(input_shape)
 
+    def call(self, inputs: Tensor) -> Tensor:
+        # Left to "...", TensorFlow's gradient is an outer product for each row: half of a step.
+        rows = ops.reshape(inputs, (-1, *inputs.shape[-2:]))
+        outputs = ops.einsum("rmw,mwu->rmu", rows, self.kernel) + self.bias
+        return ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units))
+
     def get_config(self) -> dict[str, Any]:
         return constructor_config(self)
 
@@ -64,6 +70,8 @@ class AverageMembers(ConfiguredLayer):
 
     Args:
         loss: `"softmax"` for a `SoftmaxLoss`, or `"sigmoid"` for a `SoftScoreLoss`.
+        gap_weight: Above 1, the members are also pulled together, since the gap is the mean of
+            their Kullback-Leibler divergences from the ensemble.
 
     Call arguments:
         image_index: `(...)`; -1 where a slot holds no question.
@@ -73,17 +81,17 @@ class AverageMembers(ConfiguredLayer):
     (None, 10)
     """
 
-    def __init__(self, loss: str, **kwargs: Any) -> None:
+    def __init__(self, loss: str, gap_weight: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         check_option("loss", loss, ("softmax", "sigmoid"))
-        self.loss = loss
+        self.loss, self.gap_weight = loss, gap_weight
 
     def call(self, logits: Tensor, image_index: Tensor, training: bool = False) -> Tensor:
         mean = self._mean(logits)
         if training:
             gap = self._mean(self._normalizer(logits)[..., None])[..., 0] - self._normalizer(mean)
             real = ops.cast(image_index >= 0, gap.dtype)
-            self.add_loss(ops.sum(gap * real) / ops.maximum(ops.sum(real), 1))
+            self.add_loss(self.gap_weight * ops.sum(gap * real) / ops.maximum(ops.sum(real), 1))
         return mean
 
     def _mean(self, values: Tensor) -> Tensor:

@@ -105,8 +105,8 @@ QUICK = tiny("small") | {
 def adapted(blip_folder):
     """The settings of a quick model with an adapter on a tiny BLIP."""
     backbone = {"backbone.name": str(blip_folder), "backbone.resolution": 32, "backbone.grid": 2}
-    adapter = {"adapter.units": 16, "dropout.adapter": 0.05, "words.unknown_rate": 0.05}
-    return QUICK | backbone | adapter | {"dropout.regions": 0.05}
+    adapter = {"adapter.units": 16, "adapter.siamese": 4, "dropout.adapter": 0.05}
+    return QUICK | backbone | adapter | {"dropout.regions": 0.05, "words.unknown_rate": 0.05}
 
 
 def simple_model(preprocessor, activation=None, units=32):

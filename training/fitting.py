@@ -240,7 +240,7 @@ def _finish(
     write_history_if_free(folder, history)
     data, record, found = job.data, job.preprocessor.record, None
     if data.validation is not None:
-        found = HeldOut.of([job.validation], job.settings)
+        found = HeldOut.of([(job.validation, data.validation)], job.settings)
         if record:
             found.scores["trained_on"] = record.overlap(data.validation, data.features)
     elif job.settings.folds and "folds" not in folder.read_scores():  # Each epoch drops that.

@@ -1,7 +1,8 @@
 """Scoring and calibrating a model that trains on every question, by models that did not."""
 
+import gc
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from keras_vqa.answering import Run
 from keras_vqa.console import note, progress_bar, silenced
 from keras_vqa.preprocessing import TrainingRecord
 from keras_vqa.questions import QuestionSet
-from keras_vqa.scoring import score_answers
+from keras_vqa.scoring import accuracies, calibration_bins, calibration_error, score_answers
 from keras_vqa.settings import Settings
 from keras_vqa.training.calibration import Calibration, calibrate
 from keras_vqa.training.data import TrainingData
@@ -19,6 +20,7 @@ from keras_vqa.training.job import Build, Job
 from keras_vqa.training.validation import Validation
 
 _ENOUGH_QUESTIONS = 1000  # No further fold is trained once so many have been held out.
+_FAMILIAR_SHARE = 0.1  # Of the questions about a fold's training photos.
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,14 @@ class HeldOut:
     calibration: Calibration
 
     @classmethod
-    def of(cls, validations: list[Validation], settings: Settings) -> "HeldOut":
-        """From trained models, each with questions of its own."""
-        calibration = calibrate(validations, settings)
-        answers = [answer for each in validations for answer in each.final_answers(calibration)]
-        sets = [each.batches.questions for each in validations]
-        questions = sets[0].holding(question for each in sets for question in each)
-        return cls(score_answers(answers, questions), calibration)
+    def of(cls, trained: Sequence[tuple[Validation, QuestionSet]], settings: Settings) -> "HeldOut":
+        """From trained models, each with those of its first questions that are to be scored."""
+        calibration = calibrate([each for each, _ in trained], settings)
+        tops = [x for each, held in trained for x in each.final_answers(calibration)[: len(held)]]
+        questions = trained[0][1].holding(question for _, held in trained for question in held)
+        answers, confidences = map(list, zip(*tops, strict=True))
+        error = calibration_error(calibration_bins(confidences, accuracies(answers, questions)))
+        return cls(score_answers(answers, questions) | {"calibration_error": error}, calibration)
 
 
 def cross_validate(
@@ -43,31 +46,52 @@ def cross_validate(
 ) -> HeldOut | None:
     """Train again without each share of the photos in turn. None if there are too few of them."""
     record = init_from.preprocessor.record if init_from else TrainingRecord()
-    folds = list(_folds(data, settings.folds, record)) if record else []
-    if not folds:
+    if record is None:
         return None
-    count, validations = sum(map(len, folds)), []
+    roles = zip(data.train, record.roles(data.train, data.features), strict=True)
+    unseen = data.train.holding(q for q, role in roles if role != "train" and not q.is_extra)
+    if not (folds := list(_folds(data, unseen, settings.folds))):
+        return None
+    count, trained = sum(map(len, folds)), []
     note(f"Calibrating: {len(folds)} more training(s), which hold out {count:,} questions in all")
     with progress_bar("Calibrating", len(folds) * settings.epochs) as advance, silenced():
+        counting = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: advance(1))
         for held in folds:
-            images = set(held.images)
-            train = data.train.holding(q for q in data.train if q.image not in images)
-            part = replace(data, train=train, validation=held)
+            gc.collect()  # The last trainer refers to itself, and would stay beside the next.
+            part = _without(data, held, unseen)
             job = Job(part, settings.override({"devices": "one"}), init_from, model)
             job.validation.is_scoring = False  # The last epoch is the one that counts.
-            job.run(callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: advance(1))])
-            validations.append(job.validation)
-            job.validation.set_model(None)  # Lets go of the optimiser.
-    found = HeldOut.of(validations, settings)
+            job.run(callbacks=[counting])
+            trained.append((job.validation, held))
+            for callback in (job.validation, counting):
+                callback.set_model(None)  # Lets go of the optimiser.
+            del job
+    found = HeldOut.of(trained, settings)
     return replace(found, scores=found.scores | {"folds": len(folds)})
 
 
-def _folds(data: TrainingData, count: int, record: TrainingRecord) -> Iterator[QuestionSet]:
-    """Copies of a photo stay together. One that an earlier run has learned is in no fold."""
-    roles = zip(data.train, record.roles(data.train, data.features), strict=True)
-    unseen = [question for question, role in roles if role != "train" and not question.is_extra]
+def _without(data: TrainingData, held: QuestionSet, unseen: QuestionSet) -> TrainingData:
+    """Validates on `held`, and then on a few questions about photos that stay in training.
+
+    Users ask about those too, and a model calibrated on new photos alone doubts itself there.
+    """
+    images = set(held.images)
+    asked = list(dict.fromkeys((q.image, q.text) for q in unseen if q.image not in images))
+    stays = set(dict(asked).items())  # A question for each photo.
+    spare = [pair for pair in asked if pair not in stays]
+    chosen = set(random.Random(0).sample(spare, int(len(spare) * _FAMILIAR_SHARE)))
+    rest = [q for q in data.train if q.image not in images]
+    return replace(
+        data,
+        train=held.holding(q for q in rest if (q.image, q.text) not in chosen),
+        validation=held.holding([*held, *(q for q in rest if (q.image, q.text) in chosen)]),
+    )
+
+
+def _folds(data: TrainingData, unseen: QuestionSet, count: int) -> Iterator[QuestionSet]:
+    """Shares of the questions that no earlier run has learned. Copies of a photo stay together."""
     photo = {image: data.features.content_key(image) for image in data.train.images}
-    photos = list(dict.fromkeys(photo[image] for image in sorted({q.image for q in unseen})))
+    photos = list(dict.fromkeys(photo[image] for image in sorted(unseen.images)))
     random.Random(0).shuffle(photos)
     held_out = 0
     for fold in range(min(count, len(photos)) if len(set(photo.values())) > 1 else 0):

@@ -15,6 +15,7 @@ from keras_vqa.training.devices import visible_gpus
 _DOWNLOADS = {
     BACKBONES["blip-vqa-base"]: 1.54e9,
     BACKBONES["siglip-base"]: 0.81e9,
+    BACKBONES["siglip2-base"]: 1.54e9,
 }
 # Operations that NumPy's matrix product would do in the same time, training included.
 _PER_PATCH, _PER_QUESTION, _PER_COMPANION_PHOTO = 0.15e9, 10e9, 45e9

@@ -13,7 +13,7 @@ from keras_vqa.errors import InputError
 from keras_vqa.layers.fusions import suits_xla
 from keras_vqa.models import logits_only
 from keras_vqa.models.outputs import log_confidences
-from keras_vqa.scoring import Ranking, accuracies
+from keras_vqa.scoring import Candidate, Ranking, accuracies
 from keras_vqa.text import Vocabulary
 from keras_vqa.training.calibration import Calibration
 from keras_vqa.training.compiling import make_loss
@@ -98,7 +98,7 @@ class Validation(keras.callbacks.Callback):
         accuracy = float(np.mean(accuracies(self.answers, batches.questions)))
         return {"val_accuracy": accuracy, "val_loss": total / len(rankings)}
 
-    def final_answers(self, calibration: Calibration) -> list[str]:
+    def final_answers(self, calibration: Calibration) -> list[Candidate]:
         """What the candidate would answer as a run, where a pretrained model's answers count."""
         batches, (temperature, blend, _) = self.batches, calibration
         calibration.apply(self.candidate)
@@ -108,7 +108,7 @@ class Validation(keras.callbacks.Callback):
             scores = log_confidences(logits, choices, batches.settings.loss, temperature)
             scores = ops.convert_to_numpy(scores)
             rankings |= rank_batch(numbers, scores, batches, self.vocabulary, 1, blend)
-        return [rankings[number][0].answer for number in range(len(rankings))]
+        return [rankings[number][0] for number in range(len(rankings))]
 
     def _output_distance(self, batches: Batches) -> float:
         """Fig. 7: the mean squared difference between two passes with dropout on."""

@@ -9,7 +9,7 @@ from keras_vqa.backbones.identity import BACKBONES, EncoderId
 from keras_vqa.downloads import HUB, access_cure, download_file, download_files, reason_for
 from keras_vqa.errors import InputError
 
-_FILES = ["*.json", "*.safetensors", "*.weights.h5", "spiece.model"]
+_FILES = ["*.json", "*.safetensors", "*.weights.h5", "spiece.model", "tokenizer.model"]
 
 
 def pinned(encoder: EncoderId) -> EncoderId:

@@ -13,10 +13,14 @@ BACKBONES = {
     **{f"resnet{depth}": f"hf://timm/resnet{depth}.a1_in1k" for depth in (18, 50, 101, 152)},
     **{f"dinov2-{size}": f"hf://facebook/dinov2-{size}" for size in ("small", "base", "large")},
     "siglip-base": "hf://google/siglip-base-patch16-224",
+    "siglip2-base": "hf://google/siglip2-base-patch16-384",
     "blip-vqa-base": "hf://Salesforce/blip-vqa-base",
 }
 # These are fetched at the commit that they were checked at, unless the user names another.
-_COMMITS = {BACKBONES["blip-vqa-base"]: "787b3d35d57e49572baabd22884b3d5a05acf072"}
+_COMMITS = {
+    BACKBONES["blip-vqa-base"]: "787b3d35d57e49572baabd22884b3d5a05acf072",
+    BACKBONES["siglip2-base"]: "f775b65a79762255128c981547af89addcfe0f88",
+}
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,6 @@ from keras_vqa.backbones.identity import BACKBONES, EncoderId
 from keras_vqa.errors import InputError
 from keras_vqa.settings import BackboneSettings
 
-_COMPANION_RESOLUTION = 224
-
 
 @dataclass(frozen=True)
 class ReaderKind:
@@ -85,10 +83,9 @@ def named_backbone(settings: BackboneSettings) -> EncoderId:
     encoder = EncoderId.of_backbone(settings.name, settings.resolution, settings.grid)
     if not (settings.companion and reader_kind(encoder)):
         return encoder
-    resolution = min(settings.resolution, _COMPANION_RESOLUTION)
-    companion = EncoderId.of_backbone(settings.companion, resolution, settings.grid)
+    companion = EncoderId.of_backbone(settings.companion, settings.resolution, settings.grid)
     if reader_kind(companion):
-        raise InputError("`backbone.companion` must be an image backbone, such as siglip-base.")
+        raise InputError("`backbone.companion` must be an image backbone, such as siglip2-base.")
     return replace(encoder, companion=companion)
 
 

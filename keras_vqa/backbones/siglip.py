@@ -1,6 +1,5 @@
-"""SigLIP (Zhai et al., 2023) from a Transformers checkpoint, which keras-hub cannot convert.
-
-Its image and text vectors lie in one space, so a region can be compared with an answer's text.
+"""SigLIP (Zhai et al., 2023) and SigLIP 2 from Transformers checkpoints, which keras-hub cannot
+convert. Image and text vectors lie in one space, so a region can be compared with an answer's text.
 """
 
 import json
@@ -11,9 +10,9 @@ from typing import Any
 import keras
 import numpy as np
 from keras import ops
-from safetensors import safe_open
 
 from keras_vqa.backbones.grids import cell_shares, resize_positions
+from keras_vqa.backbones.transformer import Checkpoint
 from keras_vqa.layers.common import Tensor
 
 Read = Callable[[str], np.ndarray]
@@ -81,18 +80,18 @@ class SiglipImages:
 
 
 class SiglipTexts:
-    """The text tower, for lower-case words without punctuation."""
+    """The text tower, for some texts of lower-case words without punctuation.
 
-    def __init__(self, folder: Path) -> None:
+    It holds the vectors of their pieces alone. All of SigLIP 2's would take 0.8 GB.
+    """
+
+    def __init__(self, folder: Path, texts: Sequence[str]) -> None:
         import keras_hub
-        from sentencepiece import SentencePieceProcessor
 
         read = _reader(folder, "text_model")
-        words, positions = (read(f"embeddings.{x}_embedding.weight") for x in ("token", "position"))
-        self._pieces, self._length = (
-            SentencePieceProcessor(str(folder / "spiece.model")),
-            len(positions),
-        )
+        positions = read("embeddings.position_embedding.weight")
+        used, ids = np.unique(_piece_ids(folder, texts, len(positions)), return_inverse=True)
+        words, self._ids = read("embeddings.token_embedding.weight")[used], ids.astype("int32")
         self._tower = tower = keras_hub.models.SigLIPTextEncoder(
             vocabulary_size=len(words),
             embedding_dim=words.shape[1],
@@ -107,13 +106,22 @@ class SiglipTexts:
         _copy(tower.head, read, "head")
         tower.jit_compile = True
 
-    def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        # The tower reads its last position, so every text is padded in full, as in its training.
-        ids = np.full((len(texts), self._length), self._pieces.eos_id(), "int32")
-        for row, text in zip(ids, texts, strict=True):
-            pieces = self._pieces.encode(text)[: self._length - 1]
-            row[: len(pieces)] = pieces
-        return self._tower.predict_on_batch({"token_ids": ids})
+    def __call__(self, places: np.ndarray) -> np.ndarray:
+        """The vectors of the texts at those places."""
+        return self._tower.predict_on_batch({"token_ids": self._ids[places]})
+
+
+def _piece_ids(folder: Path, texts: Sequence[str], length: int) -> np.ndarray:
+    """The tower reads its last position, so every text is padded in full, as in its training."""
+    from sentencepiece import SentencePieceProcessor
+
+    is_first = (folder / "spiece.model").exists()  # SigLIP 2 has another file, and other padding.
+    pieces = SentencePieceProcessor(str(folder / f"{'spiece' if is_first else 'tokenizer'}.model"))
+    ids = np.full((len(texts), length), pieces.eos_id() if is_first else pieces.pad_id())
+    for row, text in zip(ids, texts, strict=True):
+        given = [*pieces.encode(text)[: length - 1], pieces.eos_id()]
+        row[: len(given)] = given
+    return ids
 
 
 def _config(folder: Path) -> dict[str, Any]:
@@ -128,8 +136,7 @@ def _sizes(folder: Path, tower: str) -> dict[str, Any]:
 
 
 def _reader(folder: Path, tower: str) -> Read:
-    file = safe_open(folder / "model.safetensors", "np")
-    return lambda name: file.get_tensor(f"{tower}.{name}")
+    return (Checkpoint(folder / "model.safetensors") / tower).__getitem__
 
 
 def _copy_blocks(tower: Any, read: Read) -> None:

@@ -28,12 +28,12 @@ def text_vectors(encoder: EncoderId, texts: Sequence[str]) -> np.ndarray | None:
         check_writable(cache)
         note(f"Encoding {len(new):,} words and answers")
         with loading(encoder):
-            tower = SiglipTexts(folder)
+            tower = SiglipTexts(folder, new)
         with progress_bar("Texts", len(new)) as advance:
             for start in range(0, len(new), _TEXTS_PER_BATCH):
                 batch = new[start : start + _TEXTS_PER_BATCH]
-                full = batch + [""] * (_TEXTS_PER_BATCH - len(batch))  # One shape for XLA.
-                for text, vector in zip(batch, tower(full), strict=False):
+                places = (start + np.arange(_TEXTS_PER_BATCH)) % len(new)  # One shape for XLA.
+                for text, vector in zip(batch, tower(places), strict=False):
                     vectors[text] = vector
                     write_entry(files[text], vector)
                 advance(len(batch))

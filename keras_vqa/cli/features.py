@@ -20,8 +20,8 @@ def extract(
         str | None,
         Option(
             metavar="NAME",
-            help="resnet18/50/101/152, dinov2-small/base/large, siglip-base, blip-vqa-base, "
-            "a keras-hub preset or a folder.",
+            help="resnet18/50/101/152, dinov2-small/base/large, siglip-base, siglip2-base, "
+            "blip-vqa-base, a keras-hub preset or a folder.",
         ),
     ] = None,
     resolution: Annotated[int | None, Option(metavar="N", help="Pixels a side.")] = None,

@@ -38,10 +38,11 @@ def with_adapter(
     prior = ops.log_softmax(first_piece(reading[:, :, 0]))
 
     states = ops.concatenate([reading[:, :, at] for at in range(1, reading.shape[2])], axis=-1)
-    hidden = masks.gated_tanh(
-        settings.adapter.units, _PACE * layers.Standardize(name=SCALING)(states), "adapter"
-    )
-    hidden = _PACE * masks(hidden, "adapter")
+    states = _PACE * layers.Standardize(name=SCALING)(states)
+    # Siamese dropout, here and not around the whole model, whose family would take twice as long.
+    pull = settings.adapter.siamese if masks.rate("adapter") else 0
+    passes = ops.stack([states] * (2 if pull else 1), axis=-2)
+    hidden = _PACE * masks(masks.gated_tanh(settings.adapter.units, passes, "adapter"), "adapter")
 
     def silent(units: int, name: str) -> Tensor:
         return keras.layers.Dense(units, kernel_initializer="zeros", name=name)(hidden)
@@ -50,8 +51,10 @@ def with_adapter(
     alike = layers.FixedProjection(count, name="piece_codes")(silent(width, "adapter_code"))
     correction = ops.cast(silent(count, "adapter_answers") + alike, "float32")
     trust = 1 + 0.1 * ops.cast(silent(1, "adapter_trust"), "float32")
-    both = ops.stack([trust * prior + correction, ops.cast(family_logits, "float32")], axis=-2)
     share = USUAL_SHARE if settings.adapter.share is None else settings.adapter.share
+    averaging = layers.AverageMembers(settings.loss, share * (1 + pull), dtype="float32")
+    adapted = averaging(trust * ops.expand_dims(prior, -2) + correction, inputs["image_index"])
+    both = ops.stack([adapted, ops.cast(family_logits, "float32")], axis=-2)
     mixing = layers.MixMembers(settings.loss, (share, 1 - share), dtype="float32", name=MIXING)
     return mixing(both, inputs["image_index"])
 

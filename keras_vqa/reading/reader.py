@@ -16,7 +16,7 @@ Graph = Callable[[Tensors], Tensors]
 MAX_QUESTION_PIECES = 64
 MAX_ANSWER_PIECES = 16
 _PIECES_PER_CALL = 256  # Attention is over all of a call's pieces, so its cost is quadratic.
-_PIECES_PER_ROUND = 384  # The decoder waits for so many, as it would be slow on a few.
+_PIECES_PER_ROUND = 1024  # The decoder waits for so many, as it would be slow on a few.
 
 
 class Asked(NamedTuple):

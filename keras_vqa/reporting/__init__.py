@@ -19,7 +19,7 @@ from keras_vqa.reporting import analysis, charts
 from keras_vqa.reporting.analysis import Outcome
 from keras_vqa.reporting.gallery import Gallery
 from keras_vqa.runs.hub import hub_name
-from keras_vqa.scoring import interval
+from keras_vqa.scoring import calibration_bins, calibration_error, interval
 from keras_vqa.scoring.scorers import percent
 
 __all__ = ["report"]
@@ -90,7 +90,8 @@ def _contents(
     majority = next(iter(run.vocabulary.answers), None)
     columns = [[r.accuracy for r in each] for each in (results, *others, shuffled)]
     columns.append(analysis.majority_accuracies(questions, majority))
-    curve, bins = analysis.coverage_curve(results), analysis.calibration(results)
+    curve = analysis.coverage_curve(results)
+    bins = calibration_bins((r.predicted.score for r in results), (r.accuracy for r in results))
     gallery = Gallery(run, source, questions, images)
     wrong = [r for r in results if r.accuracy == 0 and r.predicted.score >= _CONFIDENT]
     return {
@@ -105,7 +106,7 @@ def _contents(
         "types": analysis.by_type(questions, columns),
         "confusions": analysis.confusions(results, questions.scorer),
         "calibration": bins,
-        "calibration_error": analysis.calibration_error(bins),
+        "calibration_error": calibration_error(bins),
         "calibration_chart": charts.calibration(bins),
         "coverage": analysis.at_round_thresholds(results),
         "coverage_chart": charts.coverage(curve),

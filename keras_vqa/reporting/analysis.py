@@ -14,7 +14,6 @@ from keras_vqa.scoring.scorers import percent
 from keras_vqa.text import tokenize
 
 _LARGEST_GROUPS, _WORST_GROUPS = 20, 10
-_CALIBRATION_BINS = 10
 _FEWEST_ANSWERED = 20  # Under a suggested threshold; fewer could be right by luck.
 _THRESHOLDS = (0, 10, 25, 50, 75, 90, 99, 99.9)
 
@@ -150,23 +149,6 @@ def _at(confidence: float, results: Sequence[Outcome]) -> Threshold | None:
     values, answered = [r.accuracy for r in kept], 100 * len(kept) / len(results)
     spread = interval(values, [r.question for r in kept])
     return Threshold(confidence, answered, percent(values), spread)
-
-
-def calibration(results: Sequence[Outcome]) -> list[tuple[float, float, int]]:
-    """For each tenth of confidence that has answers: mean confidence, accuracy and their number."""
-    bins = defaultdict(list)
-    for r in results:
-        bins[min(int(r.predicted.score * _CALIBRATION_BINS), _CALIBRATION_BINS - 1)].append(r)
-    return [
-        (percent([r.predicted.score for r in rows]), percent([r.accuracy for r in rows]), len(rows))
-        for _, rows in sorted(bins.items())
-    ]
-
-
-def calibration_error(bins: Sequence[tuple[float, float, int]]) -> float:
-    """The expected calibration error: the mean gap between confidence and accuracy, in points."""
-    confidence, accuracy, counts = np.array(bins).T
-    return float(np.average(np.abs(confidence - accuracy), weights=counts))
 
 
 def most_confident(results: Sequence[Outcome], count: int = 8) -> list[Outcome]:

@@ -26,7 +26,7 @@ class _Terms(NamedTuple):
 _TERMS = {
     r"timm/resnet(18|50|101|152)\.a1_in1k": _Terms("Apache 2.0"),
     r"facebook/dinov2-(small|base|large)": _Terms("Apache 2.0"),
-    r"google/siglip-base-patch16-224": _Terms("Apache 2.0"),
+    r"google/siglip(-base-patch16-224|2-base-patch16-384)": _Terms("Apache 2.0"),
     r"Salesforce/blip-vqa-base": _Terms(
         "BSD 3-clause",
         "BLIP was trained on VQA v2 and on Visual Genome, which contains Visual7W. A score on "

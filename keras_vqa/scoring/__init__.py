@@ -1,5 +1,6 @@
 """The benchmarks' scores and results files."""
 
+from keras_vqa.scoring.confidence import calibration_bins, calibration_error
 from keras_vqa.scoring.intervals import interval
 from keras_vqa.scoring.rankings import Candidate, Ranking
 from keras_vqa.scoring.results import score, write_results
@@ -12,6 +13,8 @@ __all__ = [
     "Ranking",
     "Scorer",
     "accuracies",
+    "calibration_bins",
+    "calibration_error",
     "interval",
     "normalize_answer",
     "score",

@@ -89,10 +89,16 @@ _ADAPTED = _EVERY_ROW | {
     "words.unknown_rate": 0.05,
     "adapter.units": 256,
     "dropout.adapter": 0.5,
+    "adapter.siamese": 4,
+    "siamese.output": 0,
     "siamese.center_output": True,
 }
-_DEFAULT = _SMALL | _ADAPTED
-_ACCURATE = _ALIGNED | _ADAPTED | {"backbone.companion": "siglip-base"}
+_DEFAULT = _SMALL | _ADAPTED | {"epochs": 12}
+_ACCURATE = (
+    _ALIGNED
+    | _ADAPTED
+    | {"questions_per_image": 4, "backbone.grid": 8, "backbone.companion": "siglip2-base"}
+)
 _BOTTOM_UP = _resnet(152, 448, 7) | {
     **_READINGS,
     "words.limit": 14,
@@ -189,7 +195,7 @@ PRESETS = {
     ),
     "small": Preset("Quick, with no large download: it learns only from your labels", _SMALL),
     "accurate": Preset(
-        "The best: BLIP-VQA, beside an ensemble that matches answers with SigLIP regions",
+        "The best: BLIP-VQA, beside an ensemble that matches answers with SigLIP 2's regions",
         _ACCURATE,
         without_pretrained=Preset("only its ensemble", _ALIGNED),
     ),

@@ -78,6 +78,7 @@ class AdapterSettings:
 
     units: int = _within(0, 0)
     share: float | None = _within(None, 0, math.nextafter(1, 2))
+    siamese: float = _within(0.0, 0)
     new_answers: bool = True
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 
 import keras
 import numpy as np
@@ -57,6 +58,7 @@ def write_checkpoint(folder):
         sentence_iterator=iter(["the quick brown fox jumps over a lazy dog"]),
         model_writer=pieces,
         model_type="char",
+        pad_id=3,  # The end is 2.
         minloglevel=2,
     )
     (folder / "spiece.model").write_bytes(pieces.getvalue())
@@ -117,11 +119,15 @@ def test_a_region_is_the_towers_pooling_of_its_own_patches(checkpoint):
     close(image.regions[1], tower.pool(patches[[2, 3, 6, 7]]), 1e-3)
 
 
-def test_texts_are_cleaned_padded_and_cached(checkpoint, monkeypatch):
+@pytest.mark.parametrize(("file", "padding"), [("spiece.model", 2), ("tokenizer.model", 3)])
+def test_texts_are_cleaned_padded_and_cached(checkpoint, file, padding, tmp_path, monkeypatch):
+    checkpoint = shutil.copytree(checkpoint, tmp_path / "copy")
+    (checkpoint / "spiece.model").rename(checkpoint / file)  # SigLIP's name, or SigLIP 2's.
+    (checkpoint / "kind.json").write_text(json.dumps(file))  # Gives it a cache of its own.
     identity = EncoderId.of_backbone(str(checkpoint), 32, 2)
     found = texts.text_vectors(identity, ["Lazy_dog!", "fox " * 99])
-    pieces = sentencepiece.SentencePieceProcessor(str(checkpoint / "spiece.model"))
-    ids = (pieces.encode("lazy dog") + [pieces.eos_id()] * 32)[:32]
+    pieces = sentencepiece.SentencePieceProcessor(str(checkpoint / file))
+    ids = [*pieces.encode("lazy dog"), pieces.eos_id(), *[padding] * 32][:32]
     tower = Literal(checkpoint, "text")
     states = tower.block(tower.w["embeddings.token_embedding.weight"][ids])
     close(found[0], tower.dense(tower.norm(states, "final_layer_norm")[-1], "head"), 1e-4)

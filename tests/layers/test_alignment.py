@@ -32,6 +32,13 @@ def test_averaged_members_train_on_the_mean_of_their_own_losses(kind, loss):
     close(together, np.mean([loss(targets, logits[:, :, member], weights) for member in range(2)]))
 
 
+def test_the_gap_of_members_is_their_divergence_from_the_ensemble():
+    layer, logits = layers.AverageMembers("softmax", gap_weight=3), normal(1, 3, 2, 4)
+    layer(logits, IMAGE_INDEX, training=True)
+    members, ensemble = softmax(logits[0, :2]), softmax(logits[0, :2].mean(axis=1, keepdims=True))
+    close(sum(layer.losses), 3 * (ensemble * np.log(ensemble / members)).sum(axis=-1).mean())
+
+
 def test_words_are_picked_within_their_own_question():
     vectors, scores = normal(1, 1, 4, 5), normal(1, 1, 4, 2)
     owners = np.array([[[0, 0, 1, -1]]], "int32")

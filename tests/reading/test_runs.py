@@ -11,13 +11,14 @@ from keras_vqa import InputError
 from keras_vqa.answering.prediction import batch_outputs
 from keras_vqa.backbones.readers import named_backbone
 from keras_vqa.features import FeatureStore
+from keras_vqa.layers import AverageMembers
 from keras_vqa.models.adapter import MIXING
 from keras_vqa.reading import loading
 from keras_vqa.reading.cache import Readings
 from keras_vqa.reading.reader import Asked
 from keras_vqa.settings import BackboneSettings, preset
 from keras_vqa.training import prepare
-from keras_vqa.training.folds import _folds
+from keras_vqa.training.folds import _folds, _without, cross_validate
 from keras_vqa.training.job import Job
 from keras_vqa.training.starting import starting_settings
 from tests.support import adapted, close
@@ -125,11 +126,36 @@ def test_the_adapter_starts_as_the_pretrained_model(blip_folder, shapes, capsys)
     close(job.candidate.get_layer(MIXING).shares, [1, 0])
 
 
-def test_folds_share_no_photo_and_leave_out_what_was_learned_before(blip_run, shapes):
+def test_folds_share_no_photo_and_also_ask_about_photos_that_stay(blip_run, shapes):
     data = prepare(shapes / "questions.csv", blip_run.settings, images=shapes / "photos")
-    folds = [set(fold.images) for fold in _folds(data, 5, type(blip_run.preprocessor.record)())]
-    assert sum(map(len, folds)) == len(set().union(*folds)) == 32
-    assert list(_folds(data, 5, blip_run.preprocessor.record)) == []
+    folds = list(_folds(data, data.train, 5))
+    photos = [set(fold.images) for fold in folds]
+    assert sum(map(len, photos)) == len(set().union(*photos)) == 32
+
+    part, count = _without(data, folds[0], data.train), len(folds[0])
+    assert part.validation.questions[:count] == folds[0].questions
+    familiar = part.validation.questions[count:]
+    assert len(familiar) == 5 and {q.image for q in familiar} <= set(part.train.images)
+    assert sorted(q.id for q in [*part.train, *part.validation]) == list(range(96))
+    assert not photos[0] & set(part.train.images)
+
+
+def test_photos_that_were_learned_before_are_in_no_fold(blip_run, shapes):
+    data = prepare(shapes / "questions.csv", blip_run.settings, images=shapes / "photos")
+    assert cross_validate(data, blip_run.settings, blip_run, None) is None
+
+
+def test_the_adapter_s_two_passes_have_their_own_masks_and_are_pulled_together(blip_run, shapes):
+    data = prepare(shapes / "questions.csv", blip_run.settings, images=shapes / "photos")
+    gaps = []
+    for pull in (0, 1, 7):
+        job = Job(data, blip_run.settings.override({"adapter.siamese": pull}), blip_run)
+        model = job.candidate
+        model(job.batches.batch(0)[0], training=True)
+        (averaging,) = (layer for layer in model.layers if type(layer) is AverageMembers)
+        gaps.append(float(sum(averaging.losses)))
+    assert gaps[0] == 0 < gaps[1]
+    assert gaps[2] == pytest.approx(4 * gaps[1], rel=1e-3)
 
 
 def test_a_finished_run_is_not_calibrated_again(blip_run, shapes, tmp_path, capsys):

@@ -9,7 +9,7 @@ import keras_vqa
 from keras_vqa.features import EncoderId, ImageFeatures, write_store
 from keras_vqa.questions import Question, QuestionSet
 from keras_vqa.reporting import analysis
-from keras_vqa.scoring import Candidate, interval
+from keras_vqa.scoring import Candidate, calibration_bins, calibration_error, interval
 
 
 def answered(truths, confidences, labels=None):
@@ -31,9 +31,9 @@ def test_the_figures_on_hand_worked_answers():
     rows = analysis.at_round_thresholds(results)
     assert [row[:3] for row in rows] == [(0, 100, 50), (25, 75, 66.67), (75, 25, 100)]
     assert rows[1].interval == interval([1, 1, 0], questions.questions[:3])
-    bins = analysis.calibration(results)
+    bins = calibration_bins([r.predicted.score for r in results], [r.accuracy for r in results])
     assert bins == [(10, 0, 1), (50, 50, 2), (90, 100, 1)]
-    assert analysis.calibration_error(bins) == 5
+    assert calibration_error(bins) == 5
     assert analysis.confusions(results, "exact") == [("b", "a", 2)]
     groups = analysis.by_type(questions, [analysis.majority_accuracies(questions, "b")])["type"]
     assert [row[:3] for row in groups["largest"]] == [("x", 3, [33.33]), ("y", 1, [100])]

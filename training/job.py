@@ -115,6 +115,11 @@ class Job:
                 verbose=0,
             )
 
+    def do_without_xla(self) -> None:
+        """On TensorFlow, spares the time to compile, and memory that XLA never gives back."""
+        if keras.backend.backend() == "tensorflow":
+            self.trainer.jit_compile = self.validation.candidate.jit_compile = False
+
     def describe(self) -> None:
         """Print the data's counts, the best accuracy that the answers allow, and the device."""
         for name, batches in (("Training", self.batches), ("Validation", self._held)):

@@ -41,9 +41,8 @@ class ImageFeatures:
             return replace(companions[0], patches=whole.as_rows())
         side = math.isqrt(len(whole.regions))
         regions = cell_shares(side, min(grid or side, side)) @ whole.regions.astype("float32")
-        return replace(
-            cls.of_grid(regions.astype("float16"), whole.pooled), patches=whole.as_rows()
-        )
+        pooled = whole.pooled.copy()  # A view would keep every patch in memory.
+        return replace(cls.of_grid(regions.astype("float16"), pooled), patches=whole.as_rows())
 
     def as_rows(self) -> np.ndarray:
         """The pooled vector, and then the regions."""

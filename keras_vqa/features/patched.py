@@ -14,6 +14,8 @@ from keras_vqa.features.source import FeatureSource, ImageFeatures
 from keras_vqa.photos import PhotoFolders, Photos
 from keras_vqa.photos.names import ImageId
 
+_HELD_BYTES = 2**25
+
 
 def open_photos(
     folders: Photos | PhotoFolders,
@@ -43,6 +45,7 @@ class PatchedPhotos(FeatureSource):
             PhotoFeatures(self.photos, tower, names, cache) for tower in self.encoder.towers
         )
         self.width = (self._companions or [self._whole])[0].width
+        self._averaged: dict[ImageId, ImageFeatures] = {}
 
     def __getitem__(self, image_id: ImageId) -> ImageFeatures:
         seen = [tower[image_id] for tower in (self._whole, *self._companions)]
@@ -51,7 +54,11 @@ class PatchedPhotos(FeatureSource):
     def without_patches(self, image_id: ImageId) -> ImageFeatures:
         if self._companions:
             return self._companions[0][image_id]
-        return replace(self[image_id], patches=None)
+        # Averaging a photo's patches takes milliseconds, and each training asks several times.
+        image = self._averaged.get(image_id) or replace(self[image_id], patches=None)
+        if len(self._averaged) * image.regions.nbytes < _HELD_BYTES:
+            self._averaged[image_id] = image
+        return image
 
     def patches(self, image_id: ImageId) -> np.ndarray:
         return self._whole[image_id].as_rows()

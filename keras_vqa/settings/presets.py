@@ -93,7 +93,7 @@ _ADAPTED = _EVERY_ROW | {
     "siamese.output": 0,
     "siamese.center_output": True,
 }
-_DEFAULT = _SMALL | _ADAPTED | {"epochs": 12}
+_DEFAULT = _SMALL | _ADAPTED | {"epochs": 10}
 _ACCURATE = (
     _ALIGNED
     | _ADAPTED

@@ -73,6 +73,14 @@ def test_a_store_stands_for_the_photos(blip_run, blip_folder, shapes, photo, tmp
         blip_run.ask(store.without_patches("photo2.png"), COLOUR)
 
 
+def test_averaged_features_keep_no_patch_in_memory(blip_run, shapes):
+    questions = keras_vqa.read_questions(shapes / "questions.csv")
+    features = blip_run.open_features(questions, shapes / "photos", None)
+    image = features.without_patches("photo2.png")
+    assert image.patches is None and image.pooled.base is None and image.regions.base is None
+    close(image.regions, features["photo2.png"].regions)
+
+
 def test_a_companion_gives_the_regions(blip_folder, encoder_folder, shapes, tmp_path):
     backbone = BackboneSettings(str(blip_folder), 32, 2, companion=str(encoder_folder))
     photos = {"a": shapes / "photos" / "photo1.png"}

@@ -20,7 +20,7 @@ from keras_vqa.training.job import Build, Job
 from keras_vqa.training.validation import Validation
 
 _ENOUGH_QUESTIONS = 1000  # No further fold is trained once so many have been held out.
-_STEPS_THAT_REPAY_XLA = 1000
+_QUESTIONS_THAT_REPAY_XLA = 25_000  # Over all epochs.
 _FAMILIAR_SHARE = 0.1  # Of the questions about a fold's training photos.
 
 
@@ -62,7 +62,7 @@ def cross_validate(
             part = _without(data, held, unseen)
             job = Job(part, settings.override({"devices": "one"}), init_from, model)
             job.validation.is_scoring = False  # The last epoch is the one that counts.
-            if len(job.batches) * settings.epochs < _STEPS_THAT_REPAY_XLA:
+            if len(part.train) * settings.epochs < _QUESTIONS_THAT_REPAY_XLA:
                 job.do_without_xla()
             job.run(callbacks=[counting])
             trained.append((job.validation, held))

@@ -18,7 +18,7 @@ _DOWNLOADS = {
     BACKBONES["siglip2-base"]: 1.54e9,
 }
 # Operations that NumPy's matrix product would do in the same time, training included.
-_PER_PATCH, _PER_QUESTION, _PER_COMPANION_PHOTO = 0.15e9, 10e9, 45e9
+_PER_PATCH, _PER_QUESTION = 0.11e9, 6.5e9
 
 
 def forecast(encoder: EncoderId, sets: list[QuestionSet]) -> None:
@@ -31,8 +31,9 @@ def forecast(encoder: EncoderId, sets: list[QuestionSet]) -> None:
     disk = 2 * photos * patches * sizes.patch + 4 * questions * sizes.states * sizes.state
     line += f". {photos:,} photos and {questions:,} questions take "
     if not visible_gpus():
-        work = photos * (patches * _PER_PATCH + bool(encoder.companion) * _PER_COMPANION_PHOTO)
-        minutes = 2 + (work + questions * _PER_QUESTION) / _operations_a_second() / 60
+        # A companion about doubles the work: its tower is as large, and its ensemble is slow.
+        work = len(encoder.towers) * (photos * patches * _PER_PATCH + questions * _PER_QUESTION)
+        minutes = 2 + work / _operations_a_second() / 60
         line += f"about {minutes:,.0f} minutes on this CPU, and "
     note(
         f"{line}{decimal(disk)} in {cache_folder()}; less for what is there already. "

@@ -52,6 +52,7 @@ def with_adapter(
     correction = ops.cast(silent(count, "adapter_answers") + alike, "float32")
     trust = 1 + 0.1 * ops.cast(silent(1, "adapter_trust"), "float32")
     share = USUAL_SHARE if settings.adapter.share is None else settings.adapter.share
+    # At `share`, the gap would only give each pass its own loss within the mix.
     averaging = layers.AverageMembers(settings.loss, share * (1 + pull), dtype="float32")
     adapted = averaging(trust * ops.expand_dims(prior, -2) + correction, inputs["image_index"])
     both = ops.stack([adapted, ops.cast(family_logits, "float32")], axis=-2)
